@@ -1,0 +1,61 @@
+project(
+  'borrowfit', 'c', 'cython',
+  meson_version: '>=1.4',
+  default_options: ['buildtype=release', 'c_std=gnu11'],
+)
+
+py = import('python').find_installation(pure: false)
+openmp = dependency('openmp', language: 'c', required: get_option('openmp'))
+package = 'src/borrowfit'
+
+directives = [
+  'language_level=3', 'wraparound=False', 'cdivision=True', 'initializedcheck=False',
+  'boundscheck=' + (get_option('boundscheck') ? 'True' : 'False'),
+]
+# Memoryview support is compiled once, not into each module.
+cython_args = [
+  '-X', ','.join(directives), '-I', meson.project_source_root() / 'src', '--shared=borrowfit._native.cyutility',
+]
+c_args = ['-fno-math-errno', '-ffp-contract=fast']
+
+cpu_levels = {'baseline': []}
+if host_machine.cpu_family() == 'x86_64'
+  cpu_levels += {'v3': ['-march=x86-64-v3'], 'v4': ['-march=x86-64-v4']}
+endif
+
+# Built once per CPU level, as <name>_<level>; `_native.cpu.load` picks among them.
+hot_modules = [
+]
+plain_modules = [
+  '_native/machine',
+]
+
+builds = {}
+foreach module : plain_modules
+  builds += {module: [module, []]}
+endforeach
+foreach module : hot_modules
+  foreach level, flags : cpu_levels
+    builds += {module + '_' + level: [module, flags]}
+  endforeach
+endforeach
+
+fs = import('fs')
+foreach name, recipe : builds
+  py.extension_module(
+    fs.name(name), package / recipe[0] + '.pyx',
+    cython_args: cython_args + ['--module-name', 'borrowfit.' + name.replace('/', '.')],
+    c_args: c_args + recipe[1],
+    dependencies: openmp,
+    install: true,
+    subdir: 'borrowfit' / fs.parent(name),
+  )
+endforeach
+
+cyutility = custom_target(
+  output: 'cyutility.c',
+  command: [meson.get_compiler('cython').cmd_array(), '-X', ','.join(directives), '--generate-shared=@OUTPUT@'],
+)
+py.extension_module('cyutility', cyutility, install: true, subdir: 'borrowfit/_native')
+
+install_subdir(package, install_dir: py.get_install_dir())

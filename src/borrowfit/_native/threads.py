@@ -1,0 +1,38 @@
+"""How many threads a compiled loop may use."""
+
+import functools
+import os
+from numbers import Integral
+
+import joblib
+
+from .machine import has_openmp, max_threads
+
+_forked = False
+
+
+def _note_fork() -> None:
+    global _forked
+    _forked = True
+
+
+# libgomp hangs in a forked child once the parent has run a parallel region.
+os.register_at_fork(after_in_child=_note_fork)
+
+
+@functools.cache
+def _allowed_cores() -> int:
+    # joblib reads the affinity mask and container quotas, which takes too long to repeat on every call.
+    return joblib.cpu_count()
+
+
+def thread_count(n_threads: int | None) -> int:
+    """The threads to use for the user's ``n_threads``."""
+    if n_threads is not None and (isinstance(n_threads, bool) or not isinstance(n_threads, Integral) or n_threads < 1):
+        raise ValueError(f"n_threads must be a positive integer, or None to use the cores available; got {n_threads!r}.")
+    if _forked or not has_openmp():
+        return 1
+    if n_threads is not None:
+        # libgomp aborts the process when it cannot start a thread.
+        return min(int(n_threads), 4 * _allowed_cores())
+    return max_threads() if os.environ.get("OMP_NUM_THREADS") else min(max_threads(), _allowed_cores())
