@@ -1,0 +1,36 @@
+"""The kernels on one coordinate. Each is a polynomial times an envelope, which lets one loop serve them all."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial.polynomial import polyval
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """``shape(z)`` times exp(−z²/2) or, if compact, times the indicator of |z| ≤ 1."""
+
+    name: str
+    compact: bool
+    shape: tuple[float, ...]  # coefficients of 1, z, z², ...
+
+    def __call__(self, z: np.ndarray) -> np.ndarray:
+        envelope = np.abs(z) <= 1 if self.compact else np.exp(-0.5 * np.square(z))
+        return polyval(z, self.shape) * envelope
+
+
+KERNELS = {
+    kernel.name: kernel
+    for kernel in (
+        Kernel("gaussian", False, (1.0,)),
+        Kernel("gaussian4", False, (1.5, 0.0, -0.5)),
+        Kernel("epanechnikov", True, (0.75, 0.0, -0.75)),
+        Kernel("biweight", True, (0.9375, 0.0, -1.875, 0.0, 0.9375)),
+    )
+}
+
+
+def kernel_named(name: str) -> Kernel:
+    if not isinstance(name, str) or name not in KERNELS:
+        raise ValueError(f"kernel must be one of {', '.join(map(repr, KERNELS))}; got {name!r}.")
+    return KERNELS[name]
