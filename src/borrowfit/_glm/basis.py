@@ -1,0 +1,55 @@
+"""Columns on which sums of squares keep their digits, and the check for collinear ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+# Cross-products lose this factor in precision; past it a QR factorisation, which loses its square root, takes over.
+_MAX_CONDITION = 1e6
+# A column is collinear when less than this share of its length lies outside the span of those before it.
+_COLLINEAR = 1e-11
+
+
+@dataclass(frozen=True)
+class Basis:
+    """`columns` = design @ `to_terms`, so coefficients b on `columns` are `to_terms @ b` on the design."""
+
+    columns: np.ndarray
+    to_terms: np.ndarray
+    gram: np.ndarray
+
+
+def stable_basis(x: np.ndarray, terms: Sequence[str]) -> Basis:
+    """The design itself, uncopied, where it is well conditioned; otherwise orthonormal columns with the same span."""
+    n, k = x.shape
+    if n < k:
+        raise ValueError(f"The model has {k} coefficients but only {n} rows (n_samples={n}). Use fewer terms.")
+    with np.errstate(over="ignore", invalid="ignore"):
+        gram = x.T @ x
+    length = np.sqrt(gram.diagonal())
+    if np.all((length > 1e-50) & (length < 1e50)):
+        spectrum = np.linalg.eigvalsh(gram / np.outer(length, length))
+        if spectrum[0] * _MAX_CONDITION > spectrum[-1]:
+            return Basis(x, np.eye(k), gram)
+    triangle = np.linalg.qr(x, mode="r")
+    _refuse_collinear(triangle, terms)
+    to_terms = linalg.solve_triangular(triangle, np.eye(k))
+    return Basis(x @ to_terms, to_terms, np.eye(k))
+
+
+def _refuse_collinear(triangle: np.ndarray, terms: Sequence[str]) -> None:
+    size = np.abs(triangle).max(axis=0)
+    for j, term in enumerate(terms):
+        if size[j] == 0:
+            raise ValueError(
+                f"The term {term!r} is zero in every row, so it has no estimate. Remove it from the model."
+            )
+        if abs(triangle[j, j]) < _COLLINEAR * size[j]:
+            share = np.abs(linalg.solve_triangular(triangle[:j, :j], triangle[:j, j])) * size[:j] / size[j]
+            others = [terms[i] for i in np.flatnonzero(share > 1e-8)]
+            raise ValueError(
+                f"The term {term!r} is collinear with {others}: in these rows it is a linear combination of them, "
+                "so their effects cannot be told apart. Remove one of them from the model."
+            )
