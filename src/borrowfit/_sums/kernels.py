@@ -24,8 +24,8 @@ KERNELS = {
     for kernel in (
         Kernel("gaussian", False, (1.0,)),
         Kernel("gaussian4", False, (1.5, 0.0, -0.5)),
-        Kernel("epanechnikov", True, (0.75, 0.0, -0.75)),
-        Kernel("biweight", True, (0.9375, 0.0, -1.875, 0.0, 0.9375)),
+        Kernel("epanechnikov", True, (1.0, 0.0, -1.0)),
+        Kernel("biweight", True, (1.0, 0.0, -2.0, 0.0, 1.0)),
     )
 }
 
