@@ -106,7 +106,7 @@ def _refuse_separated(sample: Sample, basis: Basis, terms: Sequence[str], coef: 
     low, high = sample.family.bounds
     for direction in (step, coef):
         move = sample.x @ direction
-        allowed = (np.abs(move) < 1e-6) | np.where(move > 0, sample.y == high, sample.y == low)
+        allowed = (np.abs(move) < 1e-9) | np.where(move > 0, sample.y == high, sample.y == low)
         if sample.weights is not None:
             allowed |= sample.weights == 0
         if allowed.all() and np.abs(move).max() > 1e-3:
