@@ -25,9 +25,15 @@ endif
 
 # Built once per CPU level, as <name>_<level>; `_native.cpu.load` picks among them.
 hot_modules = [
+  '_sums/columns',
+  '_sums/convolve',
+  '_sums/direct',
+  '_sums/grid',
 ]
 plain_modules = [
   '_native/machine',
+  '_sums/cells',
+  '_sums/tree',
 ]
 
 builds = {}

@@ -34,6 +34,22 @@ cdef extern from *:
     #define vmax(a, b) where_less(b, a, a, b)
     #endif
     #define prefetch __builtin_prefetch
+    #if LANES == 8
+    #define PAIRS(f, a, b) f(a, b, 0), f(a, b, 1), f(a, b, 2), f(a, b, 3)
+    #elif LANES == 4
+    #define PAIRS(f, a, b) f(a, b, 0), f(a, b, 1)
+    #else
+    #define PAIRS(f, a, b) f(a, b, 0)
+    #endif
+    #define BOTH(a, b, i) a, b
+    #define TWICE(v, first, i) v[first + i], v[first + i]
+    #define alternate(a, b) ((vec){PAIRS(BOTH, a, b)})
+    #define doubled(v, upper) __extension__({ vec v_ = (v); \
+        (upper) ? (vec){PAIRS(TWICE, v_, LANES / 2)} : (vec){PAIRS(TWICE, v_, 0)}; })
+    typedef double vec_pair __attribute__((vector_size(16), aligned(8), may_alias));
+    #define pair_totals(v, out) do { vec v_ = (v); vec_pair *h_ = (vec_pair *)&v_; \
+        for (int n_ = LANES / 4; n_; n_ /= 2) for (int i_ = 0; i_ < n_; i_++) h_[i_] += h_[i_ + n_]; \
+        *(vec_pair *)(out) = h_[0]; } while (0)
     /* Inlining with constant arguments is how the loops are specialised, so it must not be left to a heuristic. */
     #undef CYTHON_INLINE
     #define CYTHON_INLINE inline __attribute__((always_inline))
@@ -51,6 +67,10 @@ cdef extern from *:
     vec vmin(vec a, vec b) noexcept nogil
     vec vmax(vec a, vec b) noexcept nogil
     void prefetch(const void* p) noexcept nogil
+    # For two interleaved columns: (a, b, a, b, ...); each lane of one half twice; the even and the odd lanes' totals.
+    vec alternate(double a, double b) noexcept nogil
+    vec doubled(vec v, bint upper) noexcept nogil
+    void pair_totals(vec v, double* out) noexcept nogil
 
 
 cdef inline double total(vec v) noexcept nogil:

@@ -1,0 +1,94 @@
+"""A symmetric filter along one axis of a grid, in place."""
+
+from cython.parallel cimport prange, threadid
+from libc.string cimport memcpy, memset
+
+from borrowfit._native.simd cimport LANES, load, splat, store, total, vabs, vec
+
+cdef extern from *:
+    """
+    #define STRIP (8 * LANES)
+    """
+    enum: STRIP  # doubles filtered at once: enough sums in flight to hide the latency of each
+
+STRIP_WIDTH = STRIP
+
+
+cdef inline void filter_strip(
+    const double* centre, Py_ssize_t step, const double* taps, Py_ssize_t reach, double* out, Py_ssize_t width
+) noexcept nogil:
+    cdef vec sums[8]
+    cdef double partial[STRIP]
+    cdef Py_ssize_t v, k
+    cdef double* into = out if width >= STRIP else partial
+    for v in range(8):
+        sums[v] = load(centre + v * LANES) * taps[0]
+    for k in range(1, reach + 1):
+        for v in range(8):
+            sums[v] += (load(centre + k * step + v * LANES) + load(centre - k * step + v * LANES)) * taps[k]
+    for v in range(8):
+        store(into + v * LANES, sums[v])
+    if width < STRIP:
+        memcpy(out, partial, width * sizeof(double))
+
+
+cdef inline bint is_empty(const double* strip) noexcept nogil:
+    cdef vec size = splat(0)
+    cdef Py_ssize_t v
+    for v in range(8):
+        size += vabs(load(strip + v * LANES))
+    return total(size) == 0
+
+
+cdef void filter_across(
+    double* data, Py_ssize_t length, Py_ssize_t stride, Py_ssize_t width, const double* taps, Py_ssize_t reach,
+    double* scratch,
+) noexcept nogil:
+    """Filter `length` strips that lie `stride` apart. The tails of a grid are mostly empty, and are skipped."""
+    cdef double* copy = scratch + reach * STRIP
+    cdef Py_ssize_t i, first = length, last = -1
+    for i in range(length):
+        if width >= STRIP:
+            memcpy(copy + i * STRIP, data + i * stride, STRIP * sizeof(double))
+        else:
+            memset(copy + i * STRIP, 0, STRIP * sizeof(double))
+            memcpy(copy + i * STRIP, data + i * stride, width * sizeof(double))
+        if not is_empty(copy + i * STRIP):
+            first, last = min(first, i), i
+    if last >= 0:
+        for i in range(max(0, first - reach), min(length, last + reach + 1)):
+            filter_strip(copy + i * STRIP, STRIP, taps, reach, data + i * stride, width)
+
+
+cdef void filter_along(
+    double* data, Py_ssize_t size, Py_ssize_t step, const double* taps, Py_ssize_t reach, double* scratch
+) noexcept nogil:
+    """Filter one contiguous line, whose nodes hold `step` doubles each."""
+    cdef double* copy = scratch + reach * step
+    cdef Py_ssize_t i, first = size, last = -1
+    memcpy(copy, data, size * sizeof(double))
+    for i in range((size + STRIP - 1) // STRIP):
+        if not is_empty(copy + i * STRIP):
+            first, last = min(first, i * STRIP), (i + 1) * STRIP
+    i = max(0, first - reach * step)
+    while last >= 0 and i < min(size, last + reach * step):
+        filter_strip(copy + i, step, taps, reach, data + i, size - i)
+        i += STRIP
+
+
+def convolve(double[:, :, ::1] data, const double[::1] taps, double[:, ::1] scratch):
+    """Filter the middle axis by taps[|k|], on as many threads as `scratch` has rows.
+
+    Each row is zeroed, with room for (length + 2 * len(taps)) * min(inner, STRIP_WIDTH) + 2 * STRIP_WIDTH doubles.
+    """
+    cdef Py_ssize_t length = data.shape[1], inner = data.shape[2], reach = taps.shape[0] - 1
+    cdef Py_ssize_t strips = (inner + STRIP - 1) // STRIP, task, start
+    cdef int threads = scratch.shape[0]
+    for task in prange(data.shape[0] * strips, nogil=True, num_threads=threads, schedule="guided"):
+        start = task % strips * STRIP
+        if inner < STRIP:
+            filter_along(&data[task, 0, 0], length * inner, inner, &taps[0], reach, &scratch[threadid(), 0])
+        else:
+            filter_across(
+                &data[task // strips, 0, start], length, inner, inner - start, &taps[0], reach, &scratch[threadid(), 0]
+            )
