@@ -27,6 +27,8 @@ cdef extern from *:
 cdef enum:
     TILE = 16
 
+TILE_SIZE = TILE
+
 cdef enum Mode:
     PLAIN  # Gaussian, continuous covariates, no powers of z: the loop stays in registers
     GENERAL
@@ -290,7 +292,7 @@ def direct_sums(
     )
     cdef Py_ssize_t m = targets.shape[0], top = level_starts.shape[0] - 1, start, degree = window.degree + terms.degree
     cdef int threads = scratch.shape[0]
-    cdef Py_ssize_t size = min(<Py_ssize_t>TILE, (m + threads - 1) // threads)
+    cdef Py_ssize_t size = TILE
     for start in prange(0, m, size, nogil=True, num_threads=threads, schedule="dynamic"):
         run_tile(
             &s, &targets[start, 0], &own[start] if own is not None else NULL, min(size, m - start), top, degree,

@@ -12,13 +12,14 @@ from borrowfit._sums.lattice cimport Lattice, Place, bin_of, locate, node_of
 
 cdef enum:
     MAX_ORDER = 16  # also the length of a row of a spline table
-    MAX_POWERS = 6
+    MAX_VECTORS = 8  # that such a row takes, at two lanes
+    MAX_POWERS = 5
     AHEAD = 8  # how many points ahead to prefetch when reading in sorted order
     CHUNK = 1024
 
 cdef struct Job:
     Lattice lattice
-    Py_ssize_t order, powers, terms
+    Py_ssize_t order, powers, terms, outputs
     const double* points
     const int64_t* rows  # the points to take, or NULL for all in turn
     const double* tables  # (axis, power of z, power of the phase, node)
@@ -64,7 +65,7 @@ cdef inline void spread_points(
     const Job* job, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t order, Py_ssize_t p
 ) noexcept nogil:
     cdef Place at
-    cdef vec splines[3][MAX_ORDER // 2]
+    cdef vec splines[3][MAX_VECTORS]
     cdef vec row[MAX_ORDER]
     cdef vec weight
     cdef const double* outer = <double*>splines[0]
@@ -122,7 +123,7 @@ cdef inline void gather_points(
 ) noexcept nogil:
     """Terms come sorted by their powers, so that each contraction is redone only when its power changes."""
     cdef Place at
-    cdef vec splines[3][MAX_POWERS][MAX_ORDER // 2]
+    cdef vec splines[3][MAX_POWERS][MAX_VECTORS]
     cdef vec plane[MAX_ORDER * MAX_ORDER]
     cdef vec line[MAX_ORDER]
     cdef vec last
@@ -135,6 +136,8 @@ cdef inline void gather_points(
     for i in range(start, stop):
         if not locate(&job.lattice, job.points + row_at(job, i, stop) * job.lattice.d, p, &at):
             job.error[i], job.mass[i] = INFINITY, 0
+            for term in range(job.outputs):
+                job.values[term * job.stride + i] = 0
             continue
         job.error[i] = job.bins[bin_of(&job.lattice, &at, p)]
         if job.lower_bins != NULL:
@@ -150,7 +153,7 @@ cdef inline void gather_points(
             exponents = job.exponents + 5 * term
             for axis in range(p):
                 power_of[axis] = 0 if single else exponents[axis]
-            new_plane = term == 0 or exponents[0] != exponents[-5]
+            new_plane = term == 0 or exponents[0] != (exponents - 5)[0]
             if p == 1:
                 for v in range(2 * order // LANES):
                     line[v] = load(corner + v * LANES)
@@ -164,7 +167,7 @@ cdef inline void gather_points(
                             corner + y * job.lattice.strides[1], job.lattice.strides[0], splines[0][power_of[0]],
                             plane + y * (2 * order // LANES), order,
                         )
-                if new_plane or exponents[1] != exponents[-4]:
+                if new_plane or exponents[1] != (exponents - 5)[1]:
                     contract(<double*>plane, 2 * order, splines[1][power_of[1]], line, order)
             last = splat(0)
             for v in range(2 * order // LANES):
@@ -246,5 +249,6 @@ def gather(
     job.grid, job.bins = <double*>&grid[0], <double*>&upper_bins[0]
     job.lower_bins = &lower_bins[0] if lower_bins is not None else NULL
     job.values, job.error, job.mass, job.stride = &values[0, 0], &error[0], &mass[0], m
+    job.outputs = values.shape[0]
     for start in prange(0, m, chunk, nogil=True, num_threads=threads, schedule="guided"):
         run(&job, start, min(m, start + chunk))

@@ -1,0 +1,125 @@
+"""A set of points, with what the paths learn about it whatever the bandwidth."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .._native.cpu import load
+from .._native.threads import threads_for
+from . import tree as builder
+from .buffers import aligned
+
+_columns = load("_sums.columns")
+
+MAX_POINTS = 2**31 - 1  # row numbers are sorted as 32-bit integers
+_SAMPLE = 2048
+_CHUNK_DOUBLES = 2**14  # stays in cache while each of its columns is summarised
+
+
+class Summary(NamedTuple):
+    low: np.ndarray
+    high: np.ndarray
+    mean: np.ndarray  # of (x − centre) × scale, and NaN or infinite if any x is
+    mean_square: np.ndarray
+
+
+def summarise(
+    data: np.ndarray, threads: int, centre: np.ndarray | None = None, scale: np.ndarray | None = None
+) -> Summary:
+    n, d = data.shape
+    chunk = max(64, _CHUNK_DOUBLES // d)
+    parts = np.empty((-(-n // chunk), 4, d))
+    origin = np.zeros(d)
+    _columns.summarise(
+        data,
+        origin if centre is None else centre,
+        origin if scale is None else scale,
+        chunk,
+        parts,
+        threads_for(0.4 * data.size, threads),
+    )
+    totals = parts.sum(axis=0) / n
+    return Summary(parts[:, 0].min(axis=0), parts[:, 1].max(axis=0), totals[2], totals[3])
+
+
+class Tree(NamedTuple):
+    size: int
+    order: np.ndarray  # the row at each position
+    points: np.ndarray  # (leaf, axis, point)
+    boxes: np.ndarray  # (node, axis, low or high, child), the lowest level first
+    level_starts: np.ndarray
+
+    def positions(self) -> np.ndarray:
+        positions = np.empty_like(self.order)
+        positions[self.order] = np.arange(self.size)
+        return positions
+
+
+def pack(columns: list[np.ndarray], order: np.ndarray, threads: int) -> np.ndarray:
+    """Columns in the layout of a tree's leaves."""
+    leaves = aligned(-(-len(order) // builder.LEAF_SIZE), len(columns), builder.LEAF_SIZE)
+    for slot, column in enumerate(columns):
+        builder.pack(column, order, leaves, slot, threads_for(2 * len(order), threads))
+    return leaves
+
+
+def spatial_order(points: np.ndarray, scales: np.ndarray, run: int, threads: int) -> np.ndarray:
+    """Rows in an order that makes each aligned run of `run` times a power of two a cell of a k-d tree."""
+    order = np.arange(len(points), dtype=np.int64)
+    width = run << max(0, (len(points) - 1) // run).bit_length()
+    while width > run:
+        builder.split_runs(points, scales, order, width, threads_for(5 * len(points), threads))
+        width //= 2
+    return order
+
+
+class Cloud:
+    """Finite points in a C-ordered array that nobody changes while this lives."""
+
+    def __init__(self, points: np.ndarray, threads: int) -> None:
+        if len(points) > MAX_POINTS:
+            raise ValueError(f"At most {MAX_POINTS} rows are supported; got {len(points)}. Work on a sample of them.")
+        self.points, self.threads = points, threads
+        self._trees: dict[bool, Tree] = {}
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    @cached_property
+    def summary(self) -> Summary:
+        return summarise(self.points, self.threads)
+
+    @cached_property
+    def sample(self) -> np.ndarray:
+        """Some rows to estimate costs from. They choose a path, never a result's accuracy."""
+        if len(self) <= _SAMPLE:
+            return self.points
+        return self.points[np.random.default_rng(0).integers(len(self), size=_SAMPLE)]
+
+    def tree(self, scales: np.ndarray | None) -> Tree:
+        """The points in leaves: sorted for the first `scales` asked for, which suits similar ones, or in row order."""
+        is_sorted = scales is not None
+        if is_sorted not in self._trees:
+            order = (
+                np.arange(len(self), dtype=np.int64)
+                if scales is None
+                # A quarter of a leaf, so that the order also makes compact tiles where the points are the targets.
+                else spatial_order(self.points, scales, builder.LEAF_SIZE // 4, self.threads)
+            )
+            self._trees[is_sorted] = self._boxed(order)
+        return self._trees[is_sorted]
+
+    def _boxed(self, order: np.ndarray) -> Tree:
+        leaves = pack(list(self.points.T), order, self.threads)
+        sizes = [-(-len(leaves) // builder.FAN_OUT)]
+        while sizes[-1] > 1:
+            sizes.append(-(-sizes[-1] // builder.FAN_OUT))
+        starts = np.cumsum([0, *sizes[:-1]], dtype=np.int64)
+        boxes = aligned(sum(sizes), self.points.shape[1], 2, builder.FAN_OUT)
+        lows = highs = leaves
+        for start, size in zip(starts, sizes, strict=True):
+            level = boxes[start : start + size]
+            builder.enclose(lows, highs, level, threads_for(lows.size, self.threads))
+            lows, highs = level[:, :, 0], level[:, :, 1]
+        return Tree(len(order), order, leaves, boxes, starts)

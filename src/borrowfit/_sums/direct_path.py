@@ -1,0 +1,88 @@
+"""The direct path: any kernel and any number of covariates, to any accuracy."""
+
+import math
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._native.cpu import load
+from .._native.threads import threads_for
+from . import tree as builder
+from .buffers import aligned
+from .cloud import Cloud, pack, spatial_order
+from .request import Request, Sums
+
+_direct = load("_sums.direct")
+
+_EXACT = 1e-17  # skipping less than this fraction of a sum changes no digit of it
+_SORT_FROM = 48  # targets that repay sorting the sources
+_BLOCK_NS = 2e8  # between returns to Python, so that Ctrl-C lands
+_BLOCK_VALUES = 2**19
+
+
+def pair_cost(request: Request) -> float:
+    """Nanoseconds on one thread."""
+    return 0.3 + 0.04 * len(request.window.scales) + 0.03 * len(request.terms.output_powers)
+
+
+def near(sources: Cloud, targets: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """Rows that include every source within 1 / scales of some target, on the first three axes at most."""
+    flags = np.empty(len(sources), dtype=np.uint8)
+    threads = threads_for(2 * len(sources), sources.threads)
+    builder.mark_near(sources.points, targets, scales, np.zeros(2**20, dtype=np.uint8), flags, threads)
+    return np.flatnonzero(flags.view(bool))
+
+
+class DirectPath:
+    def __init__(self, sources: Cloud, weights: list[np.ndarray]) -> None:
+        self.sources, self.weights = sources, weights
+        self._packed: dict[bool, np.ndarray] = {}
+
+    def blocks(self, request: Request, targets: np.ndarray, own: np.ndarray | None, tol: float) -> Iterator[Sums]:
+        """Sums at the targets, each leaving out the source whose row `own` gives."""
+        window, terms, n, m = request.window, request.terms, len(self.sources), len(targets)
+        is_sorted = m >= _SORT_FROM and n > 8 * builder.LEAF_SIZE
+        # A category's penalty is a squared distance.
+        metric = np.concatenate([window.scales[: window.p], np.sqrt(np.minimum(window.scales[window.p :], 100))])
+        tree = self.sources.tree(metric if is_sorted else None)
+        if is_sorted not in self._packed:
+            self._packed[is_sorted] = pack(self.weights, tree.order, self.sources.threads)
+        order = None
+        if is_sorted:
+            same = targets is self.sources.points
+            order = tree.order if same else spatial_order(targets, metric, _direct.TILE_SIZE, self.sources.threads)
+            own = None if own is None else tree.positions()[own]
+
+        outputs, pair = len(terms.output_powers), pair_cost(request)
+        output_error = np.full(outputs, np.abs(window.shapes).sum(axis=1).prod())
+        # The last term allows for powers of z, which is about 9 where skipping starts.
+        cut = 2 * (math.log(n * output_error[0] / max(tol, _EXACT)) + (window.degree + terms.degree) * math.log(9))
+        threads = threads_for(m * (n * pair + 50), self.sources.threads)
+        scratch = aligned(threads, _direct.scratch_size(targets.shape[1], len(terms.powers), outputs))
+
+        # Blocks are whole tiles, so that neither their size nor the thread count changes a result.
+        tiles = fewest = max(threads, int(_BLOCK_NS * threads / (n * pair * _direct.TILE_SIZE)))
+        start = 0
+        while start < m:
+            stop = min(m, start + _direct.TILE_SIZE * min(tiles, max(threads, _BLOCK_VALUES // 16 // outputs)))
+            rows = slice(start, stop) if order is None else order[start:stop]
+            error, mass, log_scale = np.empty((3, stop - start))
+            sums = Sums(rows, np.empty((outputs, stop - start)), error, output_error, mass, log_scale)
+            began = time.perf_counter_ns()
+            _direct.direct_sums(
+                tree,
+                self._packed[is_sorted],
+                window,
+                terms,
+                targets[rows],
+                None if own is None else own[rows],
+                cut,
+                scratch,
+                sums,
+            )
+            # `fewest` assumes that no pair is skipped; where most are, longer blocks are as quick.
+            quick = time.perf_counter_ns() - began < _BLOCK_NS / 20
+            tiles = min(2 * tiles, 32 * fewest) if quick else max(fewest, tiles // 2)
+            yield sums
+            start = stop

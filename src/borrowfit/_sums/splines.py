@@ -1,0 +1,135 @@
+"""The grid's one-dimensional ingredients, and the error that they leave in a single pair.
+
+Spreading with B-splines, filtering, and gathering with B-splines replaces the Gaussian K(s − t) by a spline in s and
+in t. Derivatives of that spline in t give Hermite polynomials times K, and so any polynomial times K. Its error at each
+distance is measured here, over positions within a cell. Filtering the counts of sources by that profile then bounds the
+error at every target, whatever the data.
+"""
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial import hermite_e, polynomial
+from scipy.ndimage import maximum_filter1d
+
+ORDERS = (4, 8, 12, 16)
+PROFILE_REACH = 10.0  # in bandwidths; the error further out is below exp(−50)
+
+_TABLE = 16  # rows and columns of a table, as the compiled loops expect
+_PHASES = np.linspace(-0.5, 0.5, 9)
+_BETWEEN_PHASES = 1.2  # the error is a sinusoid in each phase, whose peak can fall between those tried
+_FINEST = {1: 0.01, 2: 0.06, 3: 0.12}  # spacings below which a higher order is always cheaper
+_WIDEST_BIN = {1: 0.4, 2: 0.6, 3: 0.8}
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """Lengths are in bandwidths. Filters are symmetric and given from the centre outwards."""
+
+    order: int
+    spacing: float
+    taps: np.ndarray
+    spread_table: np.ndarray  # (power of the phase, node)
+    gather_tables: np.ndarray  # (axis, power of z, power of the phase, node)
+    bin_shift: int  # sources are counted in bins of 2**bin_shift cells
+    upper_taps: np.ndarray  # on the counts, these bound the error's profile from above
+    lower_taps: np.ndarray  # and these the kernel from below
+    errors: np.ndarray  # (axis, power of z): the height of the error's profile
+    sizes: np.ndarray  # and of the term's own
+
+    def output_error(self, powers: np.ndarray) -> np.ndarray:
+        """A product's error is at most each factor's error times the size of the others."""
+        axes = np.arange(powers.shape[1])
+        errors, sizes = self.errors[axes, powers], self.sizes[axes, powers]
+        return (errors / sizes).sum(axis=1) * sizes.prod(axis=1)
+
+
+@functools.cache
+def _spline_pieces(order: int) -> np.ndarray:
+    """The weight on each node as a polynomial in the phase, by the Cox-de Boor recurrence."""
+    pieces = np.ones((1, 1))
+    for k in range(1, order):
+        nodes = np.arange(k + 1)
+        left, right = np.pad(pieces, ((0, 1), (1, 0))), np.pad(pieces, ((0, 1), (0, 1)))
+        pieces = (left * (k - nodes + 0.5) + right * (nodes + 0.5) + np.roll(left - right, 1, axis=0)) / k
+    return pieces
+
+
+def _table(order: int, spacing: float, shape: np.ndarray) -> np.ndarray:
+    table, pieces = np.zeros((_TABLE, _TABLE)), _spline_pieces(order)
+    for k, coefficient in enumerate(hermite_e.poly2herme(shape)[:order]):
+        table[: order - k, :order] += coefficient * spacing**-k * polynomial.polyder(pieces, k)
+    return table
+
+
+def _filter(order: int, spacing: float, reach: float) -> np.ndarray:
+    """The Gaussian divided by the spectra of both splines."""
+    size = 2 * math.ceil(2 * PROFILE_REACH / spacing)
+    frequency = np.fft.rfftfreq(size)
+    gaussian = math.sqrt(2 * math.pi) / spacing * np.exp(-2 * (math.pi * frequency / spacing) ** 2)
+    return np.fft.irfft(gaussian / np.sinc(frequency) ** (2 * order), size)[: math.ceil(reach / spacing) + 1]
+
+
+def _profiles(
+    order: int, spacing: float, taps: np.ndarray, table: np.ndarray, shape: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The worst error and the largest value of shape(z) K(z), for a source 0, 1, 2, ... cells from the target's."""
+    reach = math.ceil(PROFILE_REACH / spacing) + order
+    cells, nodes = np.arange(-reach, reach + 1), np.arange(order)
+    padded = np.pad(taps, (0, reach + order))
+    phases = polynomial.polyvander(_PHASES, order - 1)
+    coupling = padded[np.abs(cells[:, None, None] + nodes - nodes[:, None])]
+    approximate = phases @ table[:order, :order] @ coupling @ (phases @ _spline_pieces(order)).T
+    z = spacing * (cells[:, None, None] + _PHASES - _PHASES[:, None])
+    exact = polynomial.polyval(z, shape) * np.exp(-0.5 * z * z)
+    error, size = np.abs(approximate - exact).max(axis=(1, 2)), np.abs(exact).max(axis=(1, 2))
+    return _BETWEEN_PHASES * np.maximum(error, error[::-1])[reach:], np.maximum(size, size[::-1])[reach:]
+
+
+def _measure(order: int, spacing: float, reach: float, polynomials: tuple, degree: int) -> Recipe:
+    taps = _filter(order, spacing, reach)
+    measured, profile = {}, np.zeros(1)
+    for base in set(polynomials):
+        for power in range(degree + 1):
+            shape = np.concatenate([np.zeros(power), base])
+            table = _table(order, spacing, shape)
+            error, size = _profiles(order, spacing, taps, table, shape)
+            # Rounding in sums of many terms, which a derivative's differences amplify.
+            height = max(error.max(), 4e-15 * np.abs(table[0]).sum())
+            measured[base, power] = table, height, size.max() + height
+            profile = np.maximum(profile, np.maximum(error / height, (size + error) / (size.max() + height)))
+    tables, errors, sizes = (
+        np.array([[measured[base, power][part] for power in range(degree + 1)] for base in polynomials])
+        for part in range(3)
+    )
+    shift = max(0, math.floor(math.log2(_WIDEST_BIN[len(polynomials)] / spacing)))
+    width = 2**shift
+    upper = maximum_filter1d(profile, 2 * width - 1, mode="mirror")[::width].copy()
+    lower = np.exp(-0.5 * (spacing * width * np.arange(1, 2 + 4 / (spacing * width))) ** 2)
+    return Recipe(order, spacing, taps, _table(order, spacing, np.ones(1)), tables, shift, upper, lower, errors, sizes)
+
+
+@functools.lru_cache(maxsize=1024)
+def recipe(order: int, polynomials: tuple, degree: int, tol: float, needs_mass: bool) -> Recipe | None:
+    """The coarsest grid of this order whose bound passes where the data are even, if there is one."""
+    p = len(polynomials)
+    powers = np.array([alpha for alpha in np.ndindex((degree + 1,) * p) if sum(alpha) <= degree])
+    # A local fit multiplies each higher power by a small coefficient.
+    allowed = tol * 4.0 ** powers.sum(axis=1)
+    # The leading term of the aliasing, which is too small, so that the search only has to refine.
+    spacing = min(0.6, 2 * math.pi * (tol / (4 * p * math.prod(range(1, order, 2)))) ** (1 / order))
+    reach = min(PROFILE_REACH, math.sqrt(2 * math.log(100 * 3**p / tol)))
+    for _ in range(12):
+        if spacing < _FINEST[p]:
+            break
+        found = _measure(order, spacing, reach, polynomials, degree)
+        upper, lower = (2 * taps.sum() - taps[0] for taps in (found.upper_taps, found.lower_taps))
+        mass = lower if needs_mass else math.sqrt(2 * math.pi) / (spacing * 2**found.bin_shift)
+        # The factor leaves room for slopes in the density, and for sparse places.
+        excess = 1.5 * (upper / mass) ** p * (found.output_error(powers) / allowed).max()
+        if excess <= 1:
+            return found
+        spacing *= min(0.98, excess ** (-1 / (order + 4)))
+    return None
