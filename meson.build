@@ -25,6 +25,7 @@ endif
 
 # Built once per CPU level, as <name>_<level>; `_native.cpu.load` picks among them.
 hot_modules = [
+  '_kernel/solve',
   '_sums/columns',
   '_sums/convolve',
   '_sums/direct',

@@ -2,4 +2,6 @@
 
 from importlib.metadata import version
 
+from ._sums.kernel_sum import kernel_sum
+
 __version__ = version("borrowfit")

@@ -36,3 +36,8 @@ def thread_count(n_threads: int | None) -> int:
         # libgomp aborts the process when it cannot start a thread.
         return min(int(n_threads), 4 * _allowed_cores())
     return max_threads() if os.environ.get("OMP_NUM_THREADS") else min(max_threads(), _allowed_cores())
+
+
+def threads_for(nanoseconds: float, threads: int) -> int:
+    """Stay serial where waking other threads would take about as long as the work."""
+    return max(1, min(threads, int(nanoseconds / 5e4)))

@@ -121,7 +121,7 @@ def recipe(order: int, polynomials: tuple, degree: int, tol: float, needs_mass: 
     # The leading term of the aliasing, which is too small, so that the search only has to refine.
     spacing = min(0.6, 2 * math.pi * (tol / (4 * p * math.prod(range(1, order, 2)))) ** (1 / order))
     reach = min(PROFILE_REACH, math.sqrt(2 * math.log(100 * 3**p / tol)))
-    for _ in range(12):
+    for _ in range(20):
         if spacing < _FINEST[p]:
             break
         found = _measure(order, spacing, reach, polynomials, degree)
@@ -131,5 +131,6 @@ def recipe(order: int, polynomials: tuple, degree: int, tol: float, needs_mass: 
         excess = 1.5 * (upper / mass) ** p * (found.output_error(powers) / allowed).max()
         if excess <= 1:
             return found
-        spacing *= min(0.98, excess ** (-1 / (order + 4)))
+        # The error falls ever more slowly as the grid is refined, so long steps would overshoot.
+        spacing *= min(0.98, max(0.88, float(excess) ** (-1 / (2 * order))))
     return None

@@ -1,0 +1,1 @@
+"""Kernel regression, with and without external information."""
