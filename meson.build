@@ -30,6 +30,7 @@ hot_modules = [
   '_sums/convolve',
   '_sums/direct',
   '_sums/grid',
+  '_glm/fused',
 ]
 plain_modules = [
   '_native/machine',

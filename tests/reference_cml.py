@@ -1,9 +1,10 @@
 """GLMs and constrained maximum likelihood, written densely from their definitions."""
 
 import numpy as np
+from scipy import stats
 
 from borrowfit._glm.families import get_family
-from borrowfit._glm.likelihood import Sample
+from borrowfit._glm.row_sums import Observations
 
 PAIRS = [
     ("gaussian", "identity"),
@@ -25,4 +26,34 @@ def simulate_glm(name, link, n, seed=0):
         "poisson": rng.poisson,
         "gamma": lambda mean: rng.gamma(3, mean / 3),
     }
-    return Sample(x, draw[name](mean).astype(float), family, offset, rng.uniform(0.5, 2, n))
+    return Observations(x, draw[name](mean).astype(float), family, offset, rng.uniform(0.5, 2, n))
+
+
+def log_density(family, y, mean):
+    """At unit dispersion."""
+    if family.name == "binomial":
+        return stats.bernoulli.logpmf(y, mean)
+    if family.name == "poisson":
+        return stats.poisson.logpmf(y, mean)
+    return stats.norm.logpdf(y, mean) if family.name == "gaussian" else stats.expon.logpdf(y, scale=mean)
+
+
+def estimating_function(mean, g, family, eta):
+    """The slides' u: the external model's score, averaged over Y given the internal mean."""
+    other = family.link.mean(eta)
+    return g * ((mean - other) * family.link.slope(eta) / family.variance(other))[:, None]
+
+
+def pseudo_likelihood_rows(sample, point, constraints, dispersion):
+    """Each row's log f(y | x) / (1 − λᵀu), at point = (β, λ₁, θ₁, ...)."""
+    widths = [sample.x.shape[1], *(c.g.shape[1] for c in constraints for _ in range(2))]
+    beta, *rest = np.split(point, np.cumsum(widths)[:-1])
+    mean, tilt = sample.family.link.mean(sample.x @ beta + sample.offset), 0
+    for c, multipliers, theta in zip(constraints, rest[::2], rest[1::2], strict=True):
+        tilt = tilt + estimating_function(mean, c.g, c.family, c.g @ theta + c.offset) @ multipliers
+    own = 0 if sample.y is None else log_density(sample.family, sample.y, mean) / dispersion
+    return sample.weights * (own - np.log(1 - tilt))
+
+
+def jacobian(function, point, h=1e-6):
+    return np.stack([(function(point + e) - function(point - e)) / (2 * h) for e in h * np.eye(len(point))], axis=-1)

@@ -20,6 +20,11 @@ class Basis:
     to_terms: np.ndarray
     gram: np.ndarray
 
+    def covariance(self, cov: np.ndarray) -> np.ndarray:
+        """A covariance of coefficients on `columns`, carried to the design's."""
+        cov = self.to_terms @ cov @ self.to_terms.T
+        return (cov + cov.T) / 2
+
 
 def stable_basis(x: np.ndarray, terms: Sequence[str]) -> Basis:
     """The design itself, uncopied, where it is well conditioned; otherwise orthonormal columns with the same span."""

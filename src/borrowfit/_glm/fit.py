@@ -1,7 +1,8 @@
 """Maximum likelihood for a generalised linear model, on arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import lapack
@@ -9,10 +10,12 @@ from scipy.linalg import lapack
 from .._errors import ConvergenceError, SeparationError
 from .basis import Basis, stable_basis
 from .families import Family
-from .likelihood import Likelihood, Sample, likelihood
+from .row_sums import RowSums, Observations, row_sums
 
 _MAX_STEPS = 100
 _MAX_HALVINGS = 40
+# Enough rows for a start from which Newton's method converges quadratically.
+_PILOT_ROWS = 8000
 
 
 @dataclass(frozen=True)
@@ -42,54 +45,79 @@ def fit_glm(
     `weights` are sampling weights.
     """
     basis = stable_basis(x, terms)
-    sample = Sample(basis.columns, y, family, offset, weights)
+    sample = Observations(basis.columns, np.asarray(y, dtype=float), family, offset, weights)
+    fit = fit_sample(sample, basis, terms, sandwich, n_threads)
+    return GLMFit(basis.to_terms @ fit.coef, basis.covariance(fit.cov), fit.dispersion, fit.n_iter)
+
+
+def fit_sample(sample: Observations, basis: Basis, terms: Sequence[str], sandwich: bool, n_threads: int) -> GLMFit:
+    """`fit_glm` for a sample on the columns of `basis`, in whose coordinates the result stays."""
+    family, (n, k) = sample.family, sample.x.shape
+    if family.has_dispersion and n == k:
+        raise ValueError(f"With {n} rows (n_samples={n}) and as many coefficients, the noise has no estimate.")
     coef, sums, n_iter = _maximise(sample, basis, terms, n_threads)
-    residual_df = len(y) - len(coef)
-    if family.has_dispersion and residual_df == 0:
-        raise ValueError(f"With {len(y)} rows and as many coefficients, the noise has no estimate. Use fewer terms.")
-    dispersion = sums.pearson / residual_df if family.has_dispersion else 1.0
+    dispersion = sums.pearson / (n - k) if family.has_dispersion else 1.0
     if not (sandwich or family.is_canonical):
-        sums = likelihood(sample, coef, "expected", n_threads)
-    bread = np.linalg.inv(sums.information)
-    cov = bread @ likelihood(sample, coef, "outer", n_threads).information @ bread if sandwich else dispersion * bread
-    cov = basis.to_terms @ cov @ basis.to_terms.T
-    return GLMFit(basis.to_terms @ coef, (cov + cov.T) / 2, dispersion, n_iter)
+        sums = row_sums(sample, coef, curvature="expected", n_threads=n_threads)
+    bread = np.linalg.inv(-sums.hessian)
+    if sandwich:
+        meat = row_sums(sample, coef, curvature="outer", n_threads=n_threads).hessian
+        return GLMFit(coef, bread @ meat @ bread, dispersion, n_iter)
+    return GLMFit(coef, dispersion * bread, dispersion, n_iter)
 
 
-def _start(sample: Sample, basis: Basis) -> np.ndarray:
-    """The coefficients nearest to a constant mean."""
+def _start(sample: Observations, basis: Basis, terms: Sequence[str], n_threads: int) -> tuple[np.ndarray, RowSums]:
+    """The fit to a few thousand rows of a large sample, or else the coefficients nearest to a constant mean."""
+    assert sample.y is not None
+    n, family = len(sample.x), sample.family
     mean = np.average(sample.y, weights=sample.weights)
-    if mean in sample.family.bounds:
+    if mean in family.bounds:
         raise SeparationError(f"The response is {mean:g} in every row, so no model of it has a finite estimate.")
-    target = np.full(len(sample.y), sample.family.link.predictor(mean))
+    if n > 4 * _PILOT_ROWS and family.name != "gaussian":
+        # A rare level or outcome can defeat the pilot alone; the full fit then says what is wrong, if anything.
+        with suppress(SeparationError, ConvergenceError):
+            step = n // _PILOT_ROWS | 1  # odd, so that alternating rows are both seen
+            coef = _maximise(sample.thinned(step), replace(basis, gram=basis.gram / step), terms, 1)[0]
+            sums = row_sums(sample, coef, n_threads=n_threads)
+            newton = _newton_step(sums)
+            if newton is not None and newton @ sums.gradient < 0.1 * n:
+                return coef, sums
+    target = np.full(n, family.link.predictor(mean))
     if sample.offset is not None:
         target -= sample.offset
-    return np.linalg.solve(basis.gram, target @ sample.x)
+    coef = np.linalg.solve(basis.gram, target @ sample.x)
+    return coef, row_sums(sample, coef, n_threads=n_threads)
 
 
-def _maximise(sample: Sample, basis: Basis, terms: Sequence[str], n_threads: int) -> tuple[np.ndarray, Likelihood, int]:
+def _newton_step(sums: RowSums) -> np.ndarray | None:
+    _, step, failed = lapack.dposv(-sums.hessian, sums.gradient)
+    return None if failed or not np.isfinite(sums.value) else step
+
+
+def _maximise(
+    sample: Observations, basis: Basis, terms: Sequence[str], n_threads: int
+) -> tuple[np.ndarray, RowSums, int]:
     """Newton's method with step halving."""
     family = sample.family
-    coef = _start(sample, basis)
-    sums = likelihood(sample, coef, "observed", n_threads)
-    size = len(sample.y) if sample.weights is None else sample.weights.sum()
+    coef, sums = _start(sample, basis, terms, n_threads)
+    size = len(sample.x) if sample.weights is None else sample.weights.sum()
     for n_iter in range(1, _MAX_STEPS + 1):
-        _, step, failed = lapack.dposv(sums.information, sums.score)
-        if failed or not np.isfinite(sums.loss):
+        step = _newton_step(sums)
+        if step is None:
             break
-        gain = step @ sums.score
+        gain = step @ sums.gradient
         # Under separation the likelihood levels off while the linear predictor keeps moving.
         moving = not family.has_dispersion and step @ basis.gram @ step > 1e-5
         if moving and gain < 1e-11 * size:
             _refuse_separated(sample, basis, terms, coef, step)
         # The step is 1e-9 of one row's noise, or lost in the rounding of the linear predictor.
         noise = sums.pearson if family.has_dispersion else size
-        if not moving and gain <= 1e-18 * noise + 1e-28 * (coef @ sums.information @ coef):
+        if not moving and gain <= 1e-18 * noise - 1e-28 * (coef @ sums.hessian @ coef):
             return coef + step, sums, n_iter
         for _ in range(_MAX_HALVINGS):
-            trial = likelihood(sample, coef + step, "observed", n_threads)
-            # The loss is convex, so it has fallen if it is still falling; that test survives its rounding.
-            if trial.loss <= sums.loss or (np.isfinite(trial.loss) and trial.score @ step > -1e-3 * gain):
+            trial = row_sums(sample, coef + step, n_threads=n_threads)
+            # A concave function that is still rising has risen; that test survives the rounding of its value.
+            if np.isfinite(trial.value) and (trial.value >= sums.value or trial.gradient @ step > -1e-3 * gain):
                 break
             step, gain = step / 2, gain / 2
         else:
@@ -101,7 +129,9 @@ def _maximise(sample: Sample, basis: Basis, terms: Sequence[str], n_threads: int
     raise ConvergenceError(f"The {family.name} model with the {family.link.name} link did not converge. {advice}")
 
 
-def _refuse_separated(sample: Sample, basis: Basis, terms: Sequence[str], coef: np.ndarray, step: np.ndarray) -> None:
+def _refuse_separated(
+    sample: Observations, basis: Basis, terms: Sequence[str], coef: np.ndarray, step: np.ndarray
+) -> None:
     """Raise if the likelihood rises for ever along `step` or `coef`: no row moves, except towards its own bound."""
     low, high = sample.family.bounds
     for direction in (step, coef):

@@ -1,0 +1,267 @@
+"""The objective of a GLM, with or without moment constraints, and its two derivatives, in one pass over the rows.
+
+A row's term depends on the parameters through a few linear predictors: the model's own and, for each constraint, its
+multipliers' and its coefficients'. So the gradient and Hessian are weighted cross-products of the predictors' designs,
+and only `_weigh_row` knows any statistics.
+"""
+
+from cython.parallel cimport prange
+from libc.math cimport NAN
+from libc.stdlib cimport calloc, free
+
+from borrowfit._glm.curves cimport LOG_BINOMIAL, Curve, curve
+from borrowfit._glm.elementary cimport vlog
+from borrowfit._glm.tiles cimport TILE, Columns, add_cross_products, add_product, copy_tile
+from borrowfit._native.simd cimport LANES, load, splat, store, total, vec, vmax, where_less
+
+# In the order of `_CURVATURES` in row_sums.py.
+cdef enum:
+    OBSERVED, EXPECTED, OUTER
+
+cdef struct Predictor:
+    Columns design, offset
+    Py_ssize_t column  # where its design starts in the tile
+    Py_ssize_t start  # where its coefficients start in the point
+    int model
+    bint owns_design, differentiate
+
+cdef struct Job:
+    Predictor* predictors
+    Py_ssize_t n_predictors, n_columns, size
+    Columns y, weights
+    const double* point
+    double precision, floor
+    int curvature
+
+# Each holds TILE numbers per column, predictor or pair of predictors.
+cdef struct Tile:
+    double* columns
+    double* y
+    double* weights
+    double* ones
+    double* values
+    double* first
+    double* second
+
+
+cdef inline Py_ssize_t _pair(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+    return (a * (a + 1) // 2 + b) * TILE
+
+
+cdef inline void _add(double* p, vec v) noexcept nogil:
+    store(p, load(p) + v)
+
+
+cdef inline vec _weigh_constraints(const Job* job, const Tile* tile, Py_ssize_t i, const Curve* own) noexcept nogil:
+    """Set the derivatives of -log(1 - z), where z sums multiplier × weight × (own mean - external mean)."""
+    cdef double* first = tile.first + i
+    cdef double* second = tile.second + i
+    cdef Py_ssize_t a, b, m = job.n_predictors
+    cdef vec z = splat(0), pull = splat(0), broken = splat(0), zero = splat(0)
+    cdef vec t, gap, moved, safe, inverse, below, outer, inner, weight = load(tile.weights + i)
+    cdef Curve other
+    for a in range(1, m, 2):
+        t = load(tile.values + a * TILE + i)
+        other = curve(job.predictors[a + 1].model, load(tile.values + (a + 1) * TILE + i), zero)
+        if job.predictors[a + 1].model == LOG_BINOMIAL:
+            broken = where_less(other.mean, splat(1), broken, splat(NAN))
+        gap = own.mean - other.mean
+        moved = other.weight_slope * gap - other.weight * other.slope
+        if job.curvature == EXPECTED:
+            moved = -other.weight * other.slope
+        z = z + t * other.weight * gap
+        pull = pull + t * other.weight
+        store(first + a * TILE, other.weight * gap)
+        store(first + (a + 1) * TILE, t * moved)
+        for b in range(1, a + 1):
+            store(second + _pair(a, b), zero)
+            store(second + _pair(a + 1, b), zero)
+        store(second + _pair(a, 0), other.weight * own.slope)
+        store(second + _pair(a + 1, 0), t * other.weight_slope * own.slope)
+        store(second + _pair(a + 1, a), moved)
+        # The weight's second derivative, times t × gap, is left out: both factors are small at the solution.
+        store(second + _pair(a + 1, a + 1), -t * (2.0 * other.weight_slope * other.slope + other.weight * other.bend))
+    store(first, pull * own.slope)
+    store(second, pull * own.bend)
+
+    # Owen's pseudo-logarithm continues as a parabola below the floor, where no solution lies.
+    safe = vmax(splat(job.floor), 1.0 - z)
+    inverse = splat(1.0) / safe
+    below = (safe - (1.0 - z)) * inverse
+    inner = weight * inverse * (1.0 + below)
+    outer = weight * inverse * inverse
+    for a in range(m):
+        for b in range(a + 1):
+            t = outer * load(first + a * TILE) * load(first + b * TILE)
+            store(second + _pair(a, b), t + inner * load(second + _pair(a, b)))
+    for a in range(m):
+        store(first + a * TILE, inner * load(first + a * TILE))
+    return broken + weight * (below * (1.0 + 0.5 * below) - vlog(safe))
+
+
+cdef inline void _weigh_row(const Job* job, const Tile* tile, Py_ssize_t i, double* totals) noexcept nogil:
+    """For the vector of rows at i, set the objective's derivatives in the predictors and add to its totals."""
+    cdef Curve own = curve(job.predictors[0].model, load(tile.values + i), load(tile.y + i))
+    cdef vec weight = load(tile.weights + i)
+    cdef vec bend = -own.weight * own.slope
+    cdef Py_ssize_t a, b
+    if job.n_predictors > 1:
+        _add(totals, _weigh_constraints(job, tile, i, &own))
+    else:
+        store(tile.first + i, splat(0))
+        store(tile.second + i, splat(0))
+    if job.y.width:
+        if job.curvature == OBSERVED:
+            bend = bend + own.weight_slope * own.residual
+        _add(totals + LANES, weight * own.pearson)
+        weight = weight * job.precision
+        _add(totals, weight * own.loglik)
+        _add(tile.first + i, weight * own.weight * own.residual)
+        _add(tile.second + i, weight * bend)
+    if job.curvature == OUTER:
+        for a in range(job.n_predictors):
+            for b in range(a + 1):
+                store(tile.second + _pair(a, b) + i, load(tile.first + a * TILE + i) * load(tile.first + b * TILE + i))
+
+
+cdef void _load_tile(const Job* job, const Tile* tile, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+    cdef const Predictor* p
+    cdef Py_ssize_t a, i
+    cdef double* values
+    for a in range(job.n_predictors):
+        p, values = job.predictors + a, tile.values + a * TILE
+        if p.owns_design:
+            copy_tile(&p.design, first, count, tile.columns + p.column * TILE)
+        for i in range(TILE):
+            values[i] = 0
+        copy_tile(&p.offset, first, count, values)
+        add_product(tile.columns + p.column * TILE, job.point + p.start, p.design.width, count, values)
+    for i in range(TILE):
+        tile.weights[i] = 1
+    copy_tile(&job.y, first, count, tile.y)
+    copy_tile(&job.weights, first, count, tile.weights)
+    for i in range(count, TILE):
+        tile.weights[i] = 0
+
+
+cdef void _add_tile(const Job* job, const Tile* tile, Py_ssize_t count, double* sums) noexcept nogil:
+    cdef Py_ssize_t a, b, i = 0
+    cdef const Predictor* p
+    cdef const Predictor* q
+    cdef double* hessian = sums + (2 + job.size) * LANES
+    # A local copy cannot be aliased by the vector stores, so its fields stay in registers.
+    cdef Job local_job = job[0]
+    cdef Tile local_tile = tile[0]
+    while i < count:
+        _weigh_row(&local_job, &local_tile, i, sums)
+        i += LANES
+    for a in range(job.n_predictors):
+        p = job.predictors + a
+        if not p.differentiate:
+            continue
+        add_cross_products(
+            tile.columns + p.column * TILE, p.design.width, tile.ones, 1, tile.first + a * TILE, count,
+            sums + (2 + p.start) * LANES, 1,
+        )
+        for b in range(a + 1):
+            q = job.predictors + b
+            if q.differentiate:
+                add_cross_products(
+                    tile.columns + p.column * TILE, p.design.width, tile.columns + q.column * TILE, q.design.width,
+                    tile.second + _pair(a, b), count, hessian + (p.start * job.size + q.start) * LANES, job.size,
+                )
+
+
+cdef void _collect(const Job* job, const double* sums, double* out) noexcept nogil:
+    """Add up the lanes, and fill the Hessian from the triangles that were summed."""
+    cdef Py_ssize_t a, b, i, j, row, column, size = job.size
+    cdef const Predictor* p
+    cdef const Predictor* q
+    cdef double value
+    for i in range(2 + size):
+        out[i] = total(load(sums + i * LANES))
+    sums, out = sums + (2 + size) * LANES, out + 2 + size
+    for a in range(job.n_predictors):
+        for b in range(a + 1):
+            p, q = job.predictors + a, job.predictors + b
+            for i in range(p.design.width):
+                for j in range(q.design.width):
+                    row, column = (j, i) if p.column == q.column and j > i else (i, j)
+                    value = total(load(sums + ((p.start + row) * size + q.start + column) * LANES))
+                    out[(p.start + i) * size + q.start + j] = value
+                    out[(q.start + j) * size + p.start + i] = value
+
+
+cdef int _sum_chunk(const Job* job, Py_ssize_t first, Py_ssize_t stop, double* out) noexcept nogil:
+    """Return 1 if memory ran out."""
+    cdef Py_ssize_t i, count, m = job.n_predictors
+    cdef Py_ssize_t tile_size = (job.n_columns + 3 + 2 * m) * TILE + _pair(m, 0)
+    cdef void* memory = calloc(tile_size + (3 + job.size + job.size * job.size) * LANES, sizeof(double))
+    cdef Tile tile
+    if memory == NULL:
+        return 1
+    # Aligned, so that no vector straddles two cache lines.
+    tile.columns = <double*>((<size_t>memory + 8 * LANES - 1) // (8 * LANES) * (8 * LANES))
+    tile.y = tile.columns + job.n_columns * TILE
+    tile.weights = tile.y + TILE
+    tile.ones = tile.weights + TILE
+    tile.values = tile.ones + TILE
+    tile.first = tile.values + m * TILE
+    tile.second = tile.first + m * TILE
+    for i in range(TILE):
+        tile.ones[i] = 1
+    while first < stop:
+        count = min(<Py_ssize_t>TILE, stop - first)
+        _load_tile(job, &tile, first, count)
+        _add_tile(job, &tile, count, tile.columns + tile_size)
+        first += count
+    _collect(job, tile.columns + tile_size, out)
+    free(memory)
+    return 0
+
+
+cdef Columns _matrix(const double[:, :] array) noexcept:
+    return Columns(<const char*>&array[0, 0], array.strides[0], array.strides[1], array.shape[1])
+
+
+cdef Columns _vector(const double[:] array) noexcept:
+    if array is None:
+        return Columns(NULL, 0, 0, 0)
+    return Columns(<const char*>&array[0], array.strides[0], 0, 1)
+
+
+def sum_chunks(
+    list predictors, const double[:] y, const double[:] weights, const double[::1] point, double precision,
+    double floor, int curvature, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t chunk, double[:, ::1] out, int n_threads,
+):
+    """Fill a row of `out` for each `chunk` rows: objective, Pearson's statistic, gradient, Hessian.
+
+    A predictor is (design, offset, model, differentiate), its design being None where it is the previous one's.
+    """
+    cdef Py_ssize_t a, c, m = len(predictors)
+    cdef int failures = 0
+    cdef Predictor* p
+    cdef Job job
+    job.n_predictors, job.n_columns, job.size = m, 0, 0
+    job.y, job.weights = _vector(y), _vector(weights)
+    job.point, job.precision, job.floor, job.curvature = &point[0], precision, floor, curvature
+    job.predictors = <Predictor*>calloc(m, sizeof(Predictor))
+    if job.predictors == NULL:
+        raise MemoryError
+    try:
+        for a in range(m):
+            p = job.predictors + a
+            design, offset, p.model, p.differentiate = predictors[a]
+            p.owns_design, p.offset, p.start = design is not None, _vector(offset), job.size
+            if p.owns_design:
+                p.design, p.column = _matrix(design), job.n_columns
+                job.n_columns += p.design.width
+            else:
+                p.design, p.column = (p - 1).design, (p - 1).column
+            job.size += p.design.width
+        for c in prange(out.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
+            failures += _sum_chunk(&job, first + c * chunk, min(stop, first + (c + 1) * chunk), &out[c, 0])
+    finally:
+        free(job.predictors)
+    if failures:
+        raise MemoryError(f"No memory for the derivatives of a model with {job.size} parameters.")
