@@ -1,0 +1,132 @@
+"""One column, from any container, as either numbers or labels."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """A text, boolean or categorical column. `codes` index `levels`, which may hold unused ones; −1 is missing."""
+
+    codes: np.ndarray
+    levels: tuple[Any, ...]
+    ordered: bool = False
+    declared: bool = False  # The user chose a categorical type, so the levels are meant as labels.
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Labels":
+        return replace(self, codes=self.codes[rows])
+
+    @property
+    def boolean(self) -> bool:
+        return not self.declared and all(isinstance(level, bool) for level in self.levels)
+
+    def observed(self) -> tuple[Any, ...]:
+        counts = np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
+        return tuple(level for level, count in zip(self.levels, counts, strict=True) if count)
+
+    def recode(self, levels: tuple[Any, ...], name: str) -> np.ndarray:
+        """Return each row's position in `levels`, matched by value so that the order of categories cannot matter."""
+        position = {level: i for i, level in enumerate(levels)}
+        if any(level not in position for level in self.levels):
+            unseen = [level for level in self.observed() if level not in position]
+            if unseen:
+                raise ValueError(
+                    f"{name!r} has the unseen level(s) {listing(unseen)}; the model knows {listing(levels)}. "
+                    "Recode or remove those rows."
+                )
+        return np.array([position.get(level, -1) for level in self.levels] + [-1])[self.codes]
+
+
+Column = np.ndarray | Labels
+
+
+def listing(items: Iterable[Any], limit: int = 12) -> str:
+    """Quote items for an error message."""
+    quoted = [repr(item) for item in items]
+    rest = f" and {len(quoted) - limit} more" if len(quoted) > limit else ""
+    return ", ".join(quoted[:limit]) + rest
+
+
+def is_polars(value: Any) -> bool:
+    return type(value).__module__.partition(".")[0] == "polars"
+
+
+def read_column(values: Any, name: str) -> Column:
+    """Convert a one-dimensional array or series. Numbers keep their dtype and memory; a missing one is NaN."""
+    if is_polars(values):
+        values = _from_polars(values)
+    dtype = values.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        codes = np.asarray(pd.Categorical(values).codes, dtype=np.intp)
+        return Labels(codes, tuple(dtype.categories.tolist()), bool(dtype.ordered), declared=True)
+    if dtype.kind in "iuf":
+        if isinstance(dtype, np.dtype):
+            return np.asarray(values)
+        return values.to_numpy(dtype=float, na_value=np.nan) if values.hasnans else values.to_numpy(dtype.numpy_dtype)
+    if dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name!r} must hold real numbers.")
+    kind = pd.api.types.infer_dtype(values, skipna=True)
+    if kind in ("string", "boolean"):
+        return as_labels(values)
+    if kind.startswith(("date", "time", "period")):
+        raise TypeError(f"{name!r} holds dates or durations. Convert it to a number, such as years since entry.")
+    objects = np.asarray(values, dtype=object)
+    if kind not in _NUMBER_KINDS and any(isinstance(value, str | bytes) for value in objects):
+        raise TypeError(f"{name!r} mixes text with other values. Convert it with pd.to_numeric or .astype(str).")
+    try:
+        return np.where(pd.isna(objects), np.nan, objects).astype(float)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name!r} must hold numbers or text: {error}") from None
+
+
+def _from_polars(series: Any) -> Any:
+    kind = type(series.dtype).__name__
+    if kind == "Enum":
+        return pd.Categorical(series.to_numpy(), series.dtype.categories.to_list(), ordered=True)
+    return pd.Categorical(series.to_numpy()) if kind == "Categorical" else series.to_numpy()
+
+
+def as_labels(column: Any) -> Labels:
+    """Treat each distinct value as a level, in sorted order."""
+    if isinstance(column, Labels):
+        return column
+    codes, levels = pd.factorize(column, sort=True)
+    return Labels(codes, tuple(levels.tolist()))
+
+
+def as_numbers(column: Column, name: str) -> np.ndarray:
+    """Return float64 values, without a copy where they already are. Booleans count as 0 and 1."""
+    if not isinstance(column, Labels):
+        return np.asarray(column, dtype=float)
+    if any(not isinstance(level, int | float) for level in column.levels):
+        raise TypeError(
+            f"{name!r} must hold numbers here, but has the labels {listing(column.levels, 4)}. "
+            "Convert it with pd.to_numeric."
+        )
+    return np.array([*column.levels, np.nan], dtype=float)[column.codes]
+
+
+def all_finite(values: np.ndarray) -> bool:
+    """One pass with no temporary, unless the sum overflows."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return bool(np.isfinite(values.sum()) or np.isfinite(values).all())
+
+
+def missing_mask(column: Column, name: str) -> np.ndarray | None:
+    """Return which rows are missing, or None if none is. Infinity is an error, as it is not a missing value."""
+    if isinstance(column, Labels):
+        return column.codes < 0 if column.codes.min() < 0 else None
+    if all_finite(column):
+        return None
+    if infinite := np.count_nonzero(np.isinf(column)):
+        raise ValueError(f"{name!r} is infinite (inf) in {infinite} row(s). Correct those values or remove the rows.")
+    return np.isnan(column)

@@ -1,0 +1,83 @@
+"""The covariates of a kernel regression: continuous ones first, then the codes of categorical ones."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .coding import BasisCoding, Coding, LevelCoding, learn_coding, values_of
+from .columns import as_labels
+from .design import stack_columns
+from .formula import Formula
+from .table import Table
+
+
+@dataclass(frozen=True)
+class Categorical:
+    """Code i stands for `levels[i]`. An ordered covariate keeps its unused levels, since they set the distances."""
+
+    name: str
+    levels: tuple[Any, ...]
+    ordered: bool
+
+
+@dataclass(frozen=True, eq=False)
+class CovariateSpec:
+    """Every attribute is in the order of `matrix`'s columns."""
+
+    codings: tuple[Coding, ...]
+    names: tuple[str, ...]  # `C(stage)` is called stage.
+    positions: tuple[int, ...]  # Where each column stood in the formula or in X.
+    categoricals: tuple[Categorical, ...]
+
+    @classmethod
+    def learn(cls, formula: Formula, table: Table) -> "CovariateSpec":
+        _refuse_linear_model_syntax(formula)
+        given = [learn_coding(factor, table, boolean_levels=True) for factor in formula.factors]
+        for coding in given:
+            if isinstance(coding, BasisCoding) and (coding.spans_intercept or len(coding.names(False)) != 1):
+                raise ValueError(
+                    f"Kernel regression needs no basis or contrasts. Replace {coding.factor.name} by its column."
+                )
+        positions = sorted(range(len(given)), key=lambda i: isinstance(given[i], LevelCoding))
+        codings = tuple(given[i] for i in positions)
+        categoricals = tuple(_describe(coding, table) for coding in codings if isinstance(coding, LevelCoding))
+        continuous = codings[: len(codings) - len(categoricals)]
+        names = tuple(coding.factor.name for coding in continuous) + tuple(c.name for c in categoricals)
+        return cls(codings, names, tuple(positions), categoricals)
+
+    @property
+    def n_continuous(self) -> int:
+        return len(self.codings) - len(self.categoricals)
+
+    def matrix(self, table: Table, *, copy: bool = False) -> np.ndarray:
+        """Return a C-ordered float64 array. Unless `copy` is set, it may be the user's own: do not write to it."""
+        trees = [coding.factor.tree for coding in self.codings]
+        if table.array is not None and not self.categoricals and trees == [("column", name) for name in table.names]:
+            return (np.array if copy else np.asarray)(table.array, dtype=float, order="C")
+        columns = [coding.columns(table, False)[0] for coding in self.codings[: self.n_continuous]]
+        for coding, categorical in zip(self.codings[self.n_continuous :], self.categoricals, strict=True):
+            labels = as_labels(values_of(coding.factor, table))
+            columns.append(labels.recode(categorical.levels, categorical.name))
+        return stack_columns(columns, len(table), "C")
+
+
+def _describe(coding: LevelCoding, table: Table) -> Categorical:
+    factor = coding.factor
+    name = factor.variables[0] if factor.tree == ("column", factor.variables[0]) else factor.name
+    if not coding.ordered:
+        return Categorical(name, coding.levels, ordered=False)
+    return Categorical(name, factor.levels or as_labels(values_of(factor, table)).levels, ordered=True)
+
+
+def _refuse_linear_model_syntax(formula: Formula) -> None:
+    for term in formula.terms:
+        if len(term) > 1:
+            raise ValueError(
+                f"Kernel regression already allows for every interaction. Remove {':'.join(f.name for f in term)}, "
+                "and join the covariates with +."
+            )
+    if not formula.terms:
+        raise ValueError("Kernel regression needs at least one covariate.")
+    if not formula.intercept:
+        raise ValueError("Kernel regression has no intercept to remove. Drop the '- 1' or '0 +' from the formula.")

@@ -1,0 +1,110 @@
+"""The design matrix of a regression, with the columns, order and names that formulaic would give it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from itertools import product
+from typing import Literal
+
+import numpy as np
+
+from .coding import Coding, LevelCoding, learn_coding
+from .columns import listing
+from .factors import Factor
+from .formula import Formula
+from .table import Table
+
+INTERCEPT = "Intercept"
+# Rows filled at a time, so that a C-ordered block stays in cache while its columns are written.
+_BLOCK_ROWS = 4096
+
+# Factors to multiply, each with whether its reference level is left out. The empty product is the intercept.
+Product = tuple[tuple[Factor, bool], ...]
+
+
+def full_rank_products(formula: Formula, categorical: set[Factor]) -> tuple[Product, ...]:
+    """Code each term so that it adds just what earlier terms do not span, by the rule of patsy and formulaic."""
+    spanned: set[frozenset[Factor]] = set()
+    products: list[Product] = []
+    for term in ((),) * formula.intercept + formula.terms:
+        choices = [(factor, None) if factor in categorical else (factor,) for factor in term]
+        subsets = [tuple(filter(None, choice)) for choice in product(*choices)]
+        pieces = [{f: f in categorical for f in subset} for subset in subsets if frozenset(subset) not in spanned]
+        spanned.update(map(frozenset, subsets))
+        products += [tuple(piece.items()) for piece in _merge(pieces)]
+    return tuple(products)
+
+
+def _merge(pieces: list[dict[Factor, bool]]) -> list[dict[Factor, bool]]:
+    """A piece, together with its product with a reduced factor, is its product with the full factor."""
+    merged: list[dict[Factor, bool]] = []
+    for piece in sorted(pieces, key=len):
+        for smaller in merged:
+            extra = [factor for factor in piece if factor not in smaller]
+            if len(extra) == 1 and piece[extra[0]] and smaller.items() <= piece.items():
+                merged = _merge([other for other in merged if other is not smaller] + [piece | {extra[0]: False}])
+                break
+        else:
+            merged.append(piece)
+    return merged
+
+
+def crossed(parts: list) -> Iterator[tuple]:
+    """Every combination of one item from each part, the first varying fastest."""
+    return (combination[::-1] for combination in product(*parts[::-1]))
+
+
+def stack_columns(columns: list[np.ndarray], n_rows: int, order: Literal["C", "F"]) -> np.ndarray:
+    matrix = np.empty((n_rows, len(columns)), order=order)
+    step = _BLOCK_ROWS if order == "C" else n_rows
+    for start in range(0, n_rows, step):
+        for j, column in enumerate(columns):
+            matrix[start : start + step, j] = column[start : start + step]
+    return matrix
+
+
+@dataclass(frozen=True, eq=False)
+class DesignSpec:
+    codings: Mapping[Factor, Coding]
+    products: tuple[Product, ...]
+
+    @classmethod
+    def learn(cls, formula: Formula, table: Table) -> "DesignSpec":
+        codings = {factor: learn_coding(factor, table) for factor in formula.factors}
+        for factor, coding in codings.items():
+            if isinstance(coding, LevelCoding) and coding.reference not in coding.levels:
+                raise ValueError(
+                    f"No row has the reference level {coding.reference!r} of {factor.name}. "
+                    f"Choose among {listing(coding.levels)}."
+                )
+            if isinstance(coding, LevelCoding) and len(coding.levels) == 1:
+                raise ValueError(f"{factor.name!r} is {coding.reference!r} in every row. Remove it from the model.")
+        spec = cls(codings, full_rank_products(formula, {f for f, coding in codings.items() if coding.spans_intercept}))
+        if repeated := sorted({name for name in spec.names if spec.names.count(name) > 1}):
+            raise ValueError(f"Two terms would both be called {listing(repeated)}. Rename the column.")
+        return spec
+
+    @property
+    def intercept(self) -> bool:
+        """Whether the first column is the intercept."""
+        return () in self.products
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(
+            ":".join(parts) or INTERCEPT
+            for factors in self.products
+            for parts in crossed([self.codings[factor].names(reduced) for factor, reduced in factors])
+        )
+
+    def matrix(self, table: Table, order: Literal["C", "F"] = "C") -> np.ndarray:
+        """Return a new float64 array with a column for each of `names`. The rows must be complete."""
+        needed = dict.fromkeys(part for factors in self.products for part in factors)
+        values = {(factor, reduced): self.codings[factor].columns(table, reduced) for factor, reduced in needed}
+        ones = np.broadcast_to(1.0, len(table))
+        columns = [
+            reduce(np.multiply, parts) if parts else ones
+            for factors in self.products
+            for parts in crossed([values[part] for part in factors])
+        ]
+        return stack_columns(columns, len(table), order)

@@ -1,0 +1,131 @@
+"""One factor of a formula: a column, an expression, a categorical such as `C(stage)`, or a basis such as `bs(age)`."""
+
+import ast
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from formulaic.transforms import TRANSFORMS
+
+from .expressions import Tree, UnlistedError, constant, dotted_name, read_tree, tree_variables
+
+# Far beyond any published term, and far below Python's recursion limit.
+MAX_DEPTH = 30
+QUOTED = re.compile(r"""(`[^`]*`|'[^']*'|"[^"]*")""")
+# The arguments that leave a basis nothing to learn from the rows it is computed on.
+_BASIS_CONSTANTS = {"poly": {"raw"}, "bs": {"knots", "lower_bound", "upper_bound"}}
+_BASIS_OPTIONS = {"degree", "extrapolation", "include_intercept"}
+
+
+@dataclass(frozen=True)
+class Factor:
+    name: str  # As formulaic prints it.
+    variables: tuple[str, ...]
+    tree: Tree | None = None  # None where only formulaic can compute it.
+    categorical: bool = False  # The formula says so; the data may also.
+    reference: Any = None
+    levels: tuple[Any, ...] | None = None
+    basis: tuple[Any, ...] | None = None  # A basis whose constants are all given.
+
+    @classmethod
+    def of_column(cls, name: str) -> "Factor":
+        return cls(name, (name,), ("column", name))
+
+    @property
+    def key(self) -> Any:
+        """Equal for all spellings of this variable; None if the factor is outside the allow-list."""
+        return self.tree or self.basis
+
+
+def as_python(text: str) -> str:
+    """Respell R's `^`, `TRUE` and `as.factor`. Python would read `^` as XOR, with the wrong precedence too."""
+    parts = QUOTED.split(text)
+    for i in range(0, len(parts), 2):
+        part = parts[i].replace("^", "**").replace("as.factor(", "factor(").replace("\n", " ")
+        parts[i] = re.sub(r"(=\s*)(TRUE|FALSE)\b", lambda match: match[1] + match[2].title(), part)
+    return "".join(parts)
+
+
+def read_factor(text: str) -> Factor:
+    """Read the Python expression of a factor. Nothing is evaluated."""
+    parts = QUOTED.split(text)
+    quoted = {f"_quoted_{i}_": part[1:-1] for i, part in enumerate(parts) if i % 2 and part[0] == "`"}
+    source = "".join(f"_quoted_{i}_" if f"_quoted_{i}_" in quoted else part for i, part in enumerate(parts))
+    try:
+        node = ast.parse(source.strip(), mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise ValueError(f"Cannot read the term {text!r}. Put a column name with symbols in `backticks`.") from None
+    layer: list[ast.AST] = [node]
+    for _ in range(MAX_DEPTH):
+        layer = [child for parent in layer for child in ast.iter_child_nodes(parent)]
+    if layer:
+        raise ValueError(f"The term {text[:60]!r} is nested more than {MAX_DEPTH} deep. Compute it as a column.")
+    try:
+        factor = _read_listed(text, node, quoted)
+    except UnlistedError:
+        factor = Factor(text, _mentioned(node, quoted))
+    if not factor.variables:
+        raise ValueError(f"The term {text!r} uses no column of the data.")
+    return factor
+
+
+def _read_listed(text: str, node: ast.AST, quoted: dict[str, str]) -> Factor:
+    function = dotted_name(node.func) if isinstance(node, ast.Call) and node.args else None
+    if isinstance(node, ast.Call) and function in ("C", "factor", "relevel"):
+        inner = _read_listed(text, node.args[0], quoted)
+        if inner.tree is None:
+            raise UnlistedError
+        reference, levels = inner.reference, inner.levels
+        for option, value in [(None, argument) for argument in node.args[1:]] + [
+            (keyword.arg, keyword.value) for keyword in node.keywords
+        ]:
+            if option == "levels" and isinstance(value, ast.List | ast.Tuple):
+                levels = tuple(dict.fromkeys(constant(value)))
+            elif function == "relevel" and option in (None, "ref"):
+                reference = constant(value)
+            elif function == "C" and option in (None, "contrasts"):
+                reference = _treatment_base(value)
+            else:
+                raise UnlistedError
+        return Factor(text, inner.variables, inner.tree, True, reference, levels)
+    if isinstance(node, ast.Call) and function in _BASIS_CONSTANTS:
+        options = {keyword.arg or "": constant(keyword.value) for keyword in node.keywords}
+        if function == "poly" and len(node.args) == 2:
+            options["degree"] = constant(node.args[1])
+        elif len(node.args) > 1:
+            raise UnlistedError
+        needed, degree = _BASIS_CONSTANTS[function], options.get("degree", 1)
+        if not (needed <= set(options) <= needed | _BASIS_OPTIONS and options.get("raw", True) and degree in range(11)):
+            raise UnlistedError
+        # formulaic will evaluate this text, so its argument may be nothing but a plain column.
+        if not isinstance(node.args[0], ast.Name):
+            raise UnlistedError
+        tree = read_tree(node.args[0], quoted)
+        return Factor(text, tree_variables(tree), basis=(function, tree, *sorted(options.items())))
+    tree = read_tree(node, quoted)
+    return Factor(text, tree_variables(tree), tree)
+
+
+def _treatment_base(node: ast.AST) -> Any:
+    call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])  # type: ignore[arg-type]
+    values = call.args + [keyword.value for keyword in call.keywords if keyword.arg in ("base", "reference")]
+    treatment = dotted_name(call.func) in ("contr.treatment", "Treatment")
+    if not treatment or len(values) != len(call.args) + len(call.keywords) or len(values) > 1:
+        raise UnlistedError
+    return constant(values[0]) if values else None
+
+
+def _mentioned(node: ast.AST, quoted: dict[str, str]) -> tuple[str, ...]:
+    """The columns in an arbitrary expression: every name that is not a function or one of formulaic's."""
+    calls = [call for call in ast.walk(node) if isinstance(call, ast.Call)]
+    functions = [call.func for call in calls]
+    first_arguments = [call.args[0] for call in calls if call.args]
+    names = [
+        quoted.get(name.id, name.id)
+        for name in ast.walk(node)
+        if isinstance(name, ast.Name)
+        and name not in functions
+        and (name.id not in TRANSFORMS or name in first_arguments)
+    ]
+    names += [constant(call.args[0]) for call in calls if dotted_name(call.func) == "Q" and call.args]
+    return tuple(dict.fromkeys(names))

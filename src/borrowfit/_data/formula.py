@@ -1,0 +1,166 @@
+"""Formula text into terms, refusing whatever would be read as something the writer did not mean."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import formulaic
+from formulaic.errors import FormulaicError
+
+from .expressions import FUNCTIONS
+from .factors import MAX_DEPTH, QUOTED, Factor, as_python, read_factor
+
+# Limits on a formula from elsewhere. A product of k factors expands into 2**k terms, so they bound time and memory.
+MAX_LENGTH = 5000
+MAX_TERMS = 1000
+MAX_INTERACTION = 6
+
+_NAME = r"[^\W\d][\w.]*"
+
+
+@dataclass(frozen=True)
+class Formula:
+    response: Factor | None
+    terms: tuple[tuple[Factor, ...], ...]  # Products of factors, lowest order first, without the intercept.
+    intercept: bool = True
+
+    @classmethod
+    def of_columns(cls, names: Iterable[str]) -> "Formula":
+        return cls(None, tuple((Factor.of_column(name),) for name in names))
+
+    @property
+    def factors(self) -> tuple[Factor, ...]:
+        return tuple(dict.fromkeys(factor for term in self.terms for factor in term))
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The columns that the right-hand side reads."""
+        return tuple(dict.fromkeys(name for term in self.terms for factor in term for name in factor.variables))
+
+
+def parse_formula(text: str, *, external: bool = False) -> Formula:
+    """Parse without evaluating. An external formula must also keep to the allow-list and the limits."""
+    if not isinstance(text, str):
+        raise TypeError(f"A formula is text such as 'y ~ age + sex', not {type(text).__name__}.")
+    if external and len(text) > MAX_LENGTH:
+        raise ValueError(f"An external formula may have {MAX_LENGTH} characters; this one has {len(text)}.")
+    return _parse(text, external)
+
+
+@lru_cache(maxsize=256)
+def _parse(text: str, external: bool) -> Formula:
+    source = as_python(text)
+    left, _, right = _outline(source).rpartition("~")
+    _refuse_misreadings(text, left, right)
+    if external and _expansion(right) > MAX_TERMS:
+        raise ValueError(f"An external formula may expand to {MAX_TERMS} terms. List the terms that were fitted.")
+    try:
+        parsed: Any = formulaic.Formula(source)
+    except (FormulaicError, SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise ValueError(f"Cannot read the formula {text!r}: {str(error).partition(chr(10))[0]}") from None
+    terms = [_read_term(term) for term in getattr(parsed, "rhs", parsed)]
+    response = _read_term(parsed.lhs[0]) if hasattr(parsed, "lhs") and len(parsed.lhs) else ()
+    formula = Formula(response[0] if response else None, tuple(filter(None, terms)), () in terms)
+    if not terms or not right.strip():
+        raise ValueError(f"The formula {text!r} has no terms.")
+    if (formula.response,) in formula.terms:
+        raise ValueError(f"The formula {text!r} has its response on both sides.")
+    if re.search(r"-(?!\s*1\b)", right):
+        _refuse_idle_subtraction(text, source, formula)
+    if external:
+        _check_allow_list(formula)
+    return formula
+
+
+def _read_term(term: Any) -> tuple[Factor, ...]:
+    return tuple(
+        Factor.of_column(factor.expr) if factor.eval_method.value == "lookup" else read_factor(factor.expr)
+        for factor in term.factors
+        if factor.eval_method.value != "literal"
+    )
+
+
+def _outline(source: str) -> str:
+    """Reduce every quoted name, call and {expression} to the letter x, leaving the formula's own operators."""
+    outline, depth, hidden_from = "", 0, None
+    for character in QUOTED.sub("x", source):
+        if character in "([{":
+            if hidden_from is None and (character != "(" or re.match(r"[\w.]", outline[-1:])):
+                hidden_from = depth
+                outline += "x"
+            depth += 1
+            if depth > MAX_DEPTH:
+                raise ValueError(f"A formula may nest brackets {MAX_DEPTH} deep.")
+        if hidden_from is None:
+            outline += character
+        if character in ")]}":
+            depth -= 1
+            hidden_from = None if depth == hidden_from else hidden_from
+    return re.sub(_NAME, "x", outline)
+
+
+def _refuse_misreadings(text: str, left: str, right: str) -> None:
+    if "~" in left or "|" in left + right:
+        raise ValueError(f"The formula {text!r} has several parts. Write one, as in 'y ~ age + sex'.")
+    if left.strip() not in ("", "x"):
+        raise ValueError(f"The left side of {text!r} must be one response. Put arithmetic in I(), as in I(y / 10).")
+    if re.search(r"(?<!\d)\.(?!\d)", right):
+        raise ValueError(f"The '.' in {text!r} is not supported. List the covariates.")
+    # The only numbers that mean what they seem to: the order in (a + b)**2, and 0 or 1 outside brackets.
+    rest = re.sub(r"\s", "", right)
+    rest = re.sub(r"(\([^()]*\+[^()]*\))\*\*\d+", r"\1", rest)
+    bracketed = any(rest.count("(", 0, m.start()) > rest.count(")", 0, m.start()) for m in re.finditer(r"\d", rest))
+    if bracketed or re.search(r"\d|\*\*", re.sub(r"(^|[+-])[01](?=$|[+-])", "", rest)):
+        raise ValueError(
+            f"In {text!r}, numbers and operators would be read as formula syntax, not as arithmetic. Put arithmetic "
+            "in I(), as in I(age - 50) or I(age^2), and a name that starts with a digit in `backticks`."
+        )
+
+
+def _refuse_idle_subtraction(text: str, source: str, formula: Formula) -> None:
+    """`a - b` removes the term b, so where b then appears nowhere, the writer meant a difference."""
+    parts = QUOTED.split(source)
+    added: Any = formulaic.Formula("".join(part if i % 2 else part.replace("-", "+") for i, part in enumerate(parts)))
+    mentioned = {name for term in getattr(added, "rhs", added) for f in _read_term(term) for name in f.variables}
+    if mentioned - set(formula.variables):
+        raise ValueError(f"In {text!r}, '-' removes a term. For a difference write I(a - b); otherwise leave it out.")
+
+
+def _expansion(outline: str) -> float:
+    """An upper bound on the number of terms, found without expanding them."""
+    tokens = re.findall(r"\*\*\s*\d+|[-+*/:()]|\w+", outline)[::-1]
+
+    def count() -> float:
+        total, product, operator = 0.0, 0.0, "*"
+        while tokens and (token := tokens.pop()) != ")":
+            if token in "+-":
+                total, product, operator = total + product, 0.0, "*"
+            elif token in ("*", "/", ":"):
+                operator = token
+            else:
+                size = count() if token == "(" else 1.0
+                while tokens and tokens[-1].startswith("**"):
+                    size = min(size, MAX_TERMS + 1) ** min(float(tokens.pop()[2:]), 20)
+                product = product * size + (0 if operator == ":" else product + size)
+        return total + product
+
+    return count()
+
+
+def _check_allow_list(formula: Formula) -> None:
+    if max(map(len, formula.terms), default=0) > MAX_INTERACTION:
+        raise ValueError(f"An external formula may have interactions of up to {MAX_INTERACTION} factors.")
+    for factor in (*formula.factors, *filter(None, [formula.response])):
+        if factor.key is not None:
+            continue
+        if re.search(r"\b(scale|center|standardize|poly|bs|ns|rcs|cr|cs|cc)\(", factor.name):
+            raise ValueError(
+                f"{factor.name} would learn its constants from your data, not from the other study's. Give them: "
+                "I((age - 50) / 10), poly(age, 2, raw=True) or bs(age, knots=[...], lower_bound=..., upper_bound=...)."
+            )
+        raise ValueError(
+            f"{factor.name} is not allowed in an external formula, which may use columns, arithmetic and comparisons "
+            f"in I(), C() or factor() with treatment coding, and {', '.join(FUNCTIONS)}. Compute it as a column."
+        )

@@ -1,0 +1,132 @@
+"""The rows and response of a fit, with missing values refused or dropped."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import DataConversionWarning
+
+from .coding import values_of
+from .columns import Column, Labels, all_finite, as_numbers, is_polars, listing, missing_mask, read_column
+from .factors import Factor
+from .formula import Formula
+from .table import Table, as_array
+
+# Alphabetical order alone would make "control" the event and "case" its absence.
+_NON_EVENTS = {"absent", "alive", "control", "controls", "false", "healthy", "negative", "no", "none", "normal"}
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The complete rows of some input. `kept` marks them among all rows, and is None if none was dropped."""
+
+    table: Table
+    kept: np.ndarray | None
+
+    @property
+    def n_dropped(self) -> int:
+        return 0 if self.kept is None else len(self.kept) - len(self.table)
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """Put one result per complete row back among all the rows, with NaN for the dropped ones."""
+        if self.kept is None:
+            return values
+        spread = np.full((len(self.kept), *values.shape[1:]), np.nan)
+        spread[self.kept] = values
+        return spread
+
+
+@dataclass(frozen=True, eq=False)
+class Sample(Rows):
+    formula: Formula  # Without one from the user, each covariate column is a term.
+    y: np.ndarray  # Contiguous float64, and perhaps the user's own memory.
+    labels: tuple[Any, ...] | None  # What 0 and 1 stand for, if the response was not numeric.
+
+    @property
+    def binary(self) -> bool:
+        """Whether every response is 0 or 1."""
+        return all(((part == 0) | (part == 1)).all() for part in (self.y[:64], self.y))
+
+
+def complete_rows(table: Table, names: Iterable[str], missing: str, y: Column | None = None) -> Rows:
+    """Check the named columns, and `y`, for missing and infinite values."""
+    if missing not in ("raise", "drop"):
+        raise ValueError(f"missing must be 'raise' or 'drop', not {missing!r}.")
+    names = tuple(dict.fromkeys(names))
+    table.require(names)
+    if table.array is not None and all_finite(table.array):
+        names = ()
+    columns = [(name, table.column(name)) for name in names] + ([] if y is None else [("y", y)])
+    gaps = [(name, mask) for name, column in columns if (mask := missing_mask(column, name)) is not None]
+    if not gaps:
+        return Rows(table, None)
+    if missing == "raise":
+        raise ValueError(f"Values are missing (NaN) in {_counts(gaps)}. Fill them in, or pass missing='drop'.")
+    kept = ~np.logical_or.reduce([mask for _, mask in gaps])
+    return Rows(table.take(kept), kept)
+
+
+def _counts(gaps: list[tuple[str, np.ndarray]]) -> str:
+    return ", ".join(f"{name!r} ({np.count_nonzero(mask)} of {len(mask)} rows)" for name, mask in gaps)
+
+
+def read_sample(
+    formula: Formula,
+    table: Table,
+    y: Any = None,
+    *,
+    missing: str = "raise",
+    also: Iterable[str] = (),
+    labels: tuple[Any, ...] | None = None,
+) -> Sample:
+    """Read the response and keep the rows that are complete in it, in the formula's columns and in `also`.
+
+    `labels` codes a two-label response as an earlier fit did.
+    """
+    response = formula.response if y is None and formula.response else Factor.of_column("y")
+    if y is not None:
+        column = _read_y(y, len(table))
+        rows = complete_rows(table, (*formula.variables, *also), missing, column)
+        column = column if rows.kept is None else column[rows.kept]
+    elif formula.response is None:
+        raise ValueError(
+            "This estimator requires y to be passed, but the target y is None. Pass y, or name the response in a "
+            "formula, as in 'y ~ age + sex'."
+        )
+    else:
+        rows = complete_rows(table, (*response.variables, *formula.variables, *also), missing)
+    if not len(rows.table):
+        raise ValueError("Every row has a missing value, so none is left. Check for an empty column.")
+    if y is None:
+        column = values_of(response, rows.table)
+    if isinstance(column, Labels) and any(isinstance(level, str) for level in column.levels):
+        labels = labels or _two_labels(column, response.name)
+        return Sample(rows.table, rows.kept, formula, column.recode(labels, response.name).astype(float), labels)
+    labels = (False, True) if isinstance(column, Labels) and column.boolean else None
+    return Sample(rows.table, rows.kept, formula, np.ascontiguousarray(as_numbers(column, response.name)), labels)
+
+
+def _read_y(y: Any, n_rows: int) -> Column:
+    if not (isinstance(y, pd.Series | pd.Categorical) or (is_polars(y) and len(y.shape) == 1)):
+        y = as_array(y)
+    if len(y.shape) == 2 and y.shape[1] == 1:
+        message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel() instead."
+        warnings.warn(message, DataConversionWarning, stacklevel=5)
+        y = y[:, 0]
+    if y.shape != (n_rows,):
+        raise ValueError(f"y should be a 1d array with a value for each of the {n_rows} rows, but has shape {y.shape}.")
+    return read_column(y, "y")
+
+
+def _two_labels(column: Labels, name: str) -> tuple[Any, ...]:
+    """The second label is the event, unless the labels are unordered and it plainly names the event's absence."""
+    labels = column.levels if column.declared and len(column.levels) == 2 else column.observed()
+    if len(labels) != 2:
+        raise ValueError(
+            f"The response {name!r} must hold numbers, booleans or two labels, but has {listing(labels, 5)}. "
+            "Convert it with pd.to_numeric, or say which label is the event, as in I(status == 'case')."
+        )
+    return labels if column.ordered else tuple(sorted(labels, key=lambda x: str(x).casefold() not in _NON_EVENTS))

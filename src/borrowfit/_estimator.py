@@ -1,0 +1,131 @@
+"""What the three regressors share: reading input, scoring, and never leaving a fit half done."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import r2_score
+
+from ._data import Formula, Rows, Sample, Table, as_table, complete_rows, parse_formula, read_sample
+
+
+def normal_quantile(level: float) -> float:
+    """The half-width, in standard errors, of a two-sided interval at this level."""
+    if not (isinstance(level, Real) and 0 < level < 1):
+        raise ValueError(f"level must lie strictly between 0 and 1, such as 0.95, not {level!r}.")
+    return float(-ndtri((1 - level) / 2))
+
+
+class Regressor(RegressorMixin, BaseEstimator, ABC):
+    """A subclass stores its parameters, `formula` and `missing` among them, and supplies `_fit` and `_predict`.
+
+    Both see complete rows only. `_fit` runs on a fresh copy of the estimator, so it may set attributes as it goes.
+    """
+
+    formula: str | None
+    missing: str
+
+    @abstractmethod
+    def _fit(self, sample: Sample) -> None: ...
+
+    @abstractmethod
+    def _predict(self, table: Table) -> np.ndarray: ...
+
+    def _reserved_columns(self) -> tuple[str, ...]:
+        """Columns that options name (offset, strata, proxies), and so are not covariates when there is no formula."""
+        return ()
+
+    def _fit_columns(self) -> tuple[str, ...]:
+        """Further columns that a fit reads if the data have them, such as the external variables."""
+        return ()
+
+    def _predict_columns(self) -> tuple[str, ...]:
+        """Columns that a prediction reads besides the covariates, such as the offset."""
+        return ()
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit to a frame or an array. With a formula, the response comes from the frame unless `y` is given."""
+        table, reserved = as_table(X), self._reserved_columns()
+        if self.formula is None:
+            formula = Formula.of_columns(name for name in table.names if name not in reserved)
+        else:
+            formula = parse_formula(self.formula)
+        further = [name for name in self._fit_columns() if name in table.names]
+        sample = read_sample(formula, table, y, missing=self.missing, also=(*reserved, *further))
+
+        draft = copy.copy(self)
+        for name in vars(self).keys() & getattr(self, "_fitted_names", ()):
+            delattr(draft, name)
+        unfitted = set(vars(draft))
+        draft._formula, draft._input_names = formula, table.names
+        draft.n_features_in_, draft.n_dropped_ = len(table.names), sample.n_dropped
+        draft.response_labels_ = sample.labels
+        if table.named:
+            draft.feature_names_in_ = np.array(table.names, dtype=object)
+        draft._fit(sample)
+        draft._fitted_names = (vars(draft).keys() - unfitted) | {"_fitted_names"}
+        self.__dict__ = draft.__dict__
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the mean response at each row of X."""
+        return self._by_row(X, self._predict)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return R² over the complete rows. With a formula, the response comes from the frame unless `y` is given."""
+        table = self._as_fitted_table(X)
+        sample = read_sample(
+            self._formula, table, y, missing=self.missing, also=self._predict_columns(), labels=self.response_labels_
+        )
+        if sample_weight is not None and sample.kept is not None:
+            sample_weight = np.asarray(sample_weight)[sample.kept]
+        return float(r2_score(sample.y, self._predict(sample.table), sample_weight=sample_weight))
+
+    def _by_row(self, X: Any, compute: Callable[[Table], np.ndarray], width: int | None = None) -> np.ndarray:
+        """Run `compute` on X's complete rows, giving NaN for the others. It returns (m,), or (m, width)."""
+        rows = self._read_rows(X)
+        return rows.spread(compute(rows.table) if len(rows.table) else np.empty((0,) if width is None else (0, width)))
+
+    def _interval_frame(self, X: Any, compute: Callable[[Table], tuple[np.ndarray, ...]]) -> pd.DataFrame:
+        """Build `predict_ci`'s frame from a function that returns the estimate, se, lower and upper limits."""
+        values = self._by_row(X, lambda table: np.column_stack(compute(table)), width=4)
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        return pd.DataFrame(values, index=index, columns=["estimate", "se", "lower", "upper"], copy=False)
+
+    def _read_rows(self, X: Any) -> Rows:
+        table = self._as_fitted_table(X)
+        return complete_rows(table, (*self._formula.variables, *self._predict_columns()), self.missing)
+
+    def _require_fit(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def _as_fitted_table(self, X: Any) -> Table:
+        """Match columns by name where both the fit and X have names, and otherwise by position."""
+        self._require_fit()
+        table = as_table(X)
+        if table.named and (hasattr(self, "feature_names_in_") or set(self._input_names) <= set(table.names)):
+            return table
+        if len(table.names) != self.n_features_in_:
+            raise ValueError(
+                f"X has {len(table.names)} features, but {type(self).__name__} is expecting {self.n_features_in_} "
+                "features as input. Pass the same columns as in the fit."
+            )
+        return replace(table, names=self._input_names)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fitted_names")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing == "drop"
+        tags.target_tags.required = self.formula is None
+        return tags
