@@ -2,6 +2,8 @@
 
 from importlib.metadata import version
 
+from . import datasets
+from ._errors import ConflictError, ConflictWarning, ConvergenceError, SeparationError
 from ._sums.kernel_sum import kernel_sum
 
 __version__ = version("borrowfit")
