@@ -1,7 +1,7 @@
 """GLMs and constrained maximum likelihood, written densely from their definitions."""
 
 import numpy as np
-from scipy import stats
+from scipy import optimize, stats
 
 from borrowfit._glm.families import get_family
 from borrowfit._glm.row_sums import Observations
@@ -57,3 +57,38 @@ def pseudo_likelihood_rows(sample, point, constraints, dispersion):
 
 def jacobian(function, point, h=1e-6):
     return np.stack([(function(point + e) - function(point - e)) / (2 * h) for e in h * np.eye(len(point))], axis=-1)
+
+
+def dense_cml(x, y, family, g, theta, cov, reported, start):
+    """β and its covariance for one source of the model's own family, by a general root finder. `cov` is V."""
+    k, q = x.shape[1], g.shape[1]
+    root = np.zeros((q, q))
+    root[np.ix_(reported, reported)] = np.linalg.cholesky(cov) if cov.any() else 0
+
+    def parts(z):
+        beta, shift, multipliers = np.split(z, [k, k + q])
+        mean = family.link.mean(x @ beta)
+        eta = g @ (theta + root @ shift + ~reported * shift)
+        return mean, eta, estimating_function(mean, g, family, eta), shift[reported], multipliers
+
+    def objective(z, dispersion):
+        mean, _, u, shift, multipliers = parts(z)
+        return log_density(family, y, mean).sum() / dispersion - np.log(1 - u @ multipliers).sum() - shift @ shift / 2
+
+    def dispersion_at(z):
+        return ((y - parts(z)[0]) ** 2).sum() / (len(y) - k) if family.name == "gaussian" else 1
+
+    def gradient(z):
+        dispersion = dispersion_at(z)
+        return jacobian(lambda z: objective(z, dispersion), z, 1e-5)
+
+    z = optimize.root(gradient, np.r_[start, np.zeros(2 * q)], options={"eps": 1e-8, "factor": 0.1}).x
+    mean, eta, u, _, _ = parts(z)
+    slope, weight = family.link.slope(x @ z[:k]), family.link.slope(eta) / family.variance(family.link.mean(eta))
+    b = (x.T * slope**2 / family.variance(mean)) @ x / dispersion_at(z)
+    c = (x.T * slope * weight) @ g
+    sensitivity = (g.T * weight * family.link.slope(eta)) @ g
+    m = np.linalg.inv(u.T @ u + sensitivity @ root @ root.T @ sensitivity)
+    free = sensitivity[:, ~reported]
+    m -= m @ free @ np.linalg.solve(free.T @ m @ free, free.T @ m)
+    return z[:k], np.linalg.inv(b + c @ m @ c.T)

@@ -2,9 +2,9 @@ import pickle
 
 import numpy as np
 import pytest
+from reference_cml import PAIRS
 
 from borrowfit._glm.families import get_family
-from reference_cml import PAIRS
 
 
 @pytest.mark.parametrize(("name", "link"), PAIRS)

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
+from reference_cml import PAIRS, simulate_glm
 
 from borrowfit._errors import ConvergenceError, SeparationError
 from borrowfit._glm.families import get_family
 from borrowfit._glm.fit import fit_glm
-from reference_cml import PAIRS, simulate_glm
 
 TERMS = ["Intercept", "a", "b"]
 LOGISTIC = get_family("binomial")

@@ -2,13 +2,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from reference_cml import PAIRS, jacobian, pseudo_likelihood_rows, simulate_glm
 from scipy import special
 
 from borrowfit._glm import row_sums as module
 from borrowfit._glm.families import get_family
 from borrowfit._glm.row_sums import Constraint, Observations, row_sums
 from borrowfit._native.machine import cpu_levels
-from reference_cml import PAIRS, jacobian, pseudo_likelihood_rows, simulate_glm
 
 
 @pytest.fixture(params=cpu_levels(), autouse=True)

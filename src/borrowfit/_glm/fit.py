@@ -10,7 +10,7 @@ from scipy.linalg import lapack
 from .._errors import ConvergenceError, SeparationError
 from .basis import Basis, stable_basis
 from .families import Family
-from .row_sums import RowSums, Observations, row_sums
+from .row_sums import Observations, RowSums, row_sums
 
 _MAX_STEPS = 100
 _MAX_HALVINGS = 40

@@ -1,0 +1,186 @@
+"""A safeguarded solver for max over parameters of min over multipliers, which knows nothing of the model.
+
+Newton's method on both at once is tried first. Where it stalls, the proximal method of multipliers takes over: adding
+ridge/2 × |λ − anchor|² gives the inner minimum a finite value even where no weights meet the constraints, or L is
+singular, so that a line search on it always makes progress.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import lapack
+
+from .._errors import ConvergenceError
+
+# Lengths are in standard errors. The last step is taken too, so the error left is about this tolerance squared.
+_TOLERANCE = 1e-4
+# Below this share of the largest eigenvalue, a constraint repeats others up to rounding.
+_REDUNDANT = 1e-12
+_NEWTON_RIDGE = 1e-10
+
+
+@dataclass(frozen=True)
+class Local:
+    """A function's value and derivatives at `point`, which holds the parameters and then the multipliers."""
+
+    point: np.ndarray
+    value: float
+    gradient: np.ndarray
+    hessian: np.ndarray
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """A point is `axes @ z`, where z is in standard errors and its first `split` entries are parameters."""
+
+    axes: np.ndarray
+    split: int
+
+
+def natural_scaling(hessian: np.ndarray, n_informed: int, n_parameters: int) -> Scaling:
+    """Unit-free axes from the Hessian at λ = 0, leaving out repeated constraints.
+
+    The first `n_informed` parameters have information of their own; the rest are known through the constraints alone.
+    """
+    information, cross = -hessian[:n_parameters, :n_parameters], hessian[n_parameters:, :n_parameters]
+    carried = cross[:, :n_informed] @ _whitener(information[:n_informed, :n_informed])
+    dual = _whitener(hessian[n_parameters:, n_parameters:] + carried @ carried.T)
+    cross = dual.T @ cross
+    primal = _whitener(information + cross.T @ cross)
+    split = primal.shape[1]
+    axes = np.zeros((len(hessian), split + dual.shape[1]))
+    axes[:n_parameters, :split], axes[n_parameters:, split:] = primal, dual
+    return Scaling(axes, split)
+
+
+def _whitener(matrix: np.ndarray) -> np.ndarray:
+    """W with Wᵀ matrix W = I, on the directions in which the positive semidefinite `matrix` is not null."""
+    length = np.sqrt(np.abs(matrix.diagonal()))
+    length[length == 0] = 1
+    values, vectors = np.linalg.eigh(matrix / length / length[:, None])
+    kept = values > _REDUNDANT * values[-1]
+    return vectors[:, kept] / np.sqrt(values[kept]) / length[:, None]
+
+
+def find_saddle(evaluate: Callable[[np.ndarray], Local], start: Local, scaling: Scaling) -> tuple[np.ndarray, int]:
+    """The saddle point, searched for from `start`, and the number of evaluations it took."""
+    search = _Search(evaluate, start.point, scaling)
+    here = search.scaled(start, np.zeros(scaling.axes.shape[1]))
+    # Far trial points overflow, and are turned down for not being finite.
+    with np.errstate(over="ignore", invalid="ignore"):
+        found = search.newton(here, max_steps=20)
+        if found is None:
+            found = search.proximal(here)
+    return start.point + scaling.axes @ found, search.n_evaluations
+
+
+class _Search:
+    """The search in scaled coordinates, centred on the start."""
+
+    def __init__(self, evaluate: Callable[[np.ndarray], Local], origin: np.ndarray, scaling: Scaling) -> None:
+        self.evaluate, self.origin, self.axes = evaluate, origin, scaling.axes
+        self.primal, self.dual = slice(scaling.split), slice(scaling.split, None)
+        self.identity = np.eye(scaling.axes.shape[1] - scaling.split)
+        self.n_evaluations = 1
+
+    def scaled(self, local: Local, z: np.ndarray) -> Local:
+        hessian = self.axes.T @ local.hessian @ self.axes
+        value = local.value if np.isfinite(hessian).all() else np.nan
+        return Local(z, value, local.gradient @ self.axes, hessian)
+
+    def at(self, z: np.ndarray) -> Local:
+        self.n_evaluations += 1
+        return self.scaled(self.evaluate(self.origin + self.axes @ z), z)
+
+    def step(self, here: Local, ridge: float, force_ascent: bool = False) -> np.ndarray | None:
+        """Newton's step with the multipliers eliminated. None where the curvature is not that of a maximum."""
+        primal, dual, hessian, gradient = self.primal, self.dual, here.hessian, here.gradient
+        right = np.column_stack([hessian[dual, primal], gradient[dual]])
+        _, solved, failed = lapack.dposv(hessian[dual, dual] + ridge * self.identity, right)
+        if failed:
+            return None
+        carried = hessian[primal, dual] @ solved
+        curvature, slope = carried[:, :-1] - hessian[primal, primal], gradient[primal] - carried[:, -1]
+        _, step, failed = lapack.dposv(curvature, slope)
+        if failed:
+            if not force_ascent:
+                return None
+            values, vectors = np.linalg.eigh(curvature)
+            step = vectors @ (slope @ vectors / np.maximum(np.abs(values), 1e-2))
+        return np.concatenate([step, -solved[:, -1] - solved[:, :-1] @ step])
+
+    def newton(self, here: Local, max_steps: int) -> np.ndarray | None:
+        """Newton's method, damped so that the gradient shrinks. None if it stalls."""
+        for _ in range(max_steps):
+            step = self.step(here, _NEWTON_RIDGE) if np.isfinite(here.value) else None
+            if step is None:
+                return None
+            residual = here.gradient @ here.gradient
+            if max(step @ step, residual) < _TOLERANCE**2:
+                return here.point + step
+            for length in (1, 1 / 2, 1 / 4, 1 / 8):
+                trial = self.at(here.point + length * step)
+                if np.isfinite(trial.value) and trial.gradient @ trial.gradient < residual:
+                    break
+            else:
+                return None
+            here = trial
+        return None
+
+    def proximal(self, here: Local) -> np.ndarray:
+        """Solve ever less regularised problems, each anchored at the last multipliers, until Newton can finish."""
+        if np.isfinite(here.value):
+            for ridge in 10.0 ** -np.arange(0, 10, 0.5):
+                here = self.at(self.maximise(here, here.point[self.dual], ridge))
+                found = self.newton(here, max_steps=10)
+                if found is not None:
+                    return found
+        raise ConvergenceError(
+            "The constrained fit did not converge: no coefficients and weighting of the rows were found that reproduce "
+            "the external values. Check their coding and units, that sources do not contradict each other, and that "
+            "each has its true uncertainty; or add `heterogeneity` to the source."
+        )
+
+    def maximise(self, here: Local, anchor: np.ndarray, ridge: float) -> np.ndarray:
+        """Ascend the regularised inner minimum, by Newton's method with a line search."""
+        here = self.minimise(here.point, anchor, ridge)
+        for _ in range(50):
+            step = self.step(here, ridge, force_ascent=True)
+            if step is None or not (gain := step[self.primal] @ here.gradient[self.primal]) > 1e-7:
+                break
+            for length in 0.5 ** np.arange(25):
+                trial = self.minimise(here.point + length * step, anchor, ridge)
+                if trial.value > here.value + 1e-4 * length * gain:
+                    break
+            else:
+                break
+            here = trial
+        return here.point
+
+    def minimise(self, z: np.ndarray, anchor: np.ndarray, ridge: float) -> Local:
+        """The convex problem in the multipliers. The ridge is in the value and gradient returned, not the Hessian."""
+        dual = self.dual
+
+        def regularised(z: np.ndarray) -> Local:
+            local, shift = self.at(z), z[dual] - anchor
+            local.gradient[dual] += ridge * shift
+            return replace(local, value=local.value + ridge / 2 * (shift @ shift))
+
+        here, step = regularised(z), np.zeros(len(z))
+        for _ in range(50):
+            _, step[dual], failed = lapack.dposv(here.hessian[dual, dual] + ridge * self.identity, -here.gradient[dual])
+            if failed or not np.isfinite(here.value):
+                break
+            gain = -step @ here.gradient
+            if gain < 1e-9 + 1e-13 * abs(here.value):
+                return here
+            for length in 0.5 ** np.arange(40):
+                trial = regularised(here.point + length * step)
+                if trial.value < here.value - 1e-4 * length * gain:
+                    break
+            else:
+                return here
+            here = trial
+        # Short of the minimum the value is too high, and would pass for an ascent.
+        return replace(here, value=np.nan)
