@@ -1,0 +1,1 @@
+"""Timings against other packages, and studies too long for the tests."""
