@@ -25,6 +25,7 @@ endif
 
 # Built once per CPU level, as <name>_<level>; `_native.cpu.load` picks among them.
 hot_modules = [
+  '_sums/rho',
   '_kernel/solve',
   '_sums/columns',
   '_sums/convolve',

@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 
-from . import datasets
+from . import datasets, theory
 from ._errors import ConflictError, ConflictWarning, ConvergenceError, SeparationError
 from ._sums.kernel_sum import kernel_sum
 
