@@ -4,6 +4,7 @@ from importlib.metadata import version
 
 from . import datasets, theory
 from ._errors import ConflictError, ConflictWarning, ConvergenceError, SeparationError
+from ._external import External
 from ._sums.kernel_sum import kernel_sum
 
 __version__ = version("borrowfit")

@@ -49,6 +49,8 @@ def as_python(text: str) -> str:
 def read_factor(text: str) -> Factor:
     """Read the Python expression of a factor. Nothing is evaluated."""
     parts = QUOTED.split(text)
+    if any("#" in part for part in parts[::2]):
+        raise ValueError(f"The '#' in the term {text!r} would hide what follows it. Put such a name in `backticks`.")
     quoted = {f"_quoted_{i}_": part[1:-1] for i, part in enumerate(parts) if i % 2 and part[0] == "`"}
     source = "".join(f"_quoted_{i}_" if f"_quoted_{i}_" in quoted else part for i, part in enumerate(parts))
     try:

@@ -1,0 +1,129 @@
+"""The external information as linear equations on a vector of means, and the projection (2.6) onto them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import block_diag, null_space
+
+from .._errors import ConvergenceError
+from .moments import Moments
+
+# Two sources' constraints count as one when they correlate above 0.99. Meeting both would multiply the variance of
+# their disagreement by more than 100.
+_REPEATED = 0.01
+# On standardized axes a smaller eigenvalue is rounding, left by a level that a fold lacks.
+_EMPTY = 1e-11
+# Exact sources are reconciled as if each had this many times the internal rows.
+_EXACT_SIZE = 1e10
+_MAX_ROUNDS = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Constraint:
+    """Σ_i (basis_i μ_i − targets_i) = 0. Unreported terms are profiled out, to first order about their fit to `y`."""
+
+    basis: np.ndarray  # G, (n, r), with orthonormal columns. r may be 0.
+    targets: np.ndarray  # c, (n, r).
+    moments: Moments
+    y: np.ndarray
+    theta: np.ndarray
+    coef_covariance: np.ndarray
+    combination: np.ndarray  # (k, r): G = a @ combination.
+    jacobian: np.ndarray
+
+    @cached_property
+    def _sensitivity(self) -> np.ndarray:
+        """The derivative of Σ c_i in the reported values."""
+        return -self.combination.T @ self.jacobian[:, self.moments.reported]
+
+    @property
+    def covariance(self) -> np.ndarray:
+        """The covariance of Σ c_i that comes from error in the reported values."""
+        return self._sensitivity @ self.coef_covariance @ self._sensitivity.T
+
+    @cached_property
+    def _shared_combination(self) -> np.ndarray:
+        fitted = self.moments.shared[:, None] * np.linalg.pinv(-self.jacobian, 1e-13)
+        return (self._sensitivity @ fitted[self.moments.reported]).T
+
+    @property
+    def shared_basis(self) -> np.ndarray:
+        """H, (n, r): on average, noise ε_i in a row's response moves Σ c_i by H_i ε_i. Zero without `shared`."""
+        return self.moments.parts(self.theta)[0] @ self._shared_combination
+
+    @property
+    def gap_covariance(self) -> np.ndarray:
+        """The covariance of Σ (G_i y_i − c_i), from both studies' sampling and the rows they share."""
+        a, c = self.moments.parts(self.theta)
+        u = a * self.y[:, None] - c
+        u -= u.mean(axis=0)
+        spread = u.T @ u @ self.combination
+        cross = self._shared_combination.T @ spread
+        return self.combination.T @ spread + self.covariance - cross - cross.T
+
+    def subset(self, rows: np.ndarray) -> "Constraint":
+        """The constraint of a fold. It keeps the whole sample's estimate of the external covariance."""
+        moments, y = self.moments.subset(rows), self.y[rows]
+        return _linearise(moments, y, moments.solve(y), self.coef_covariance)
+
+    def project(self, means: np.ndarray) -> np.ndarray:
+        """Return the nearest vector that meets the constraint exactly, for `means` of shape (n,) or (n, m)."""
+        columns = means.reshape(len(means), -1)
+        if self.moments.linear or self.moments.reported.all() or not self.basis.shape[1]:
+            return self._step(columns).reshape(means.shape)
+        return np.column_stack([self._project_curved(column) for column in columns.T]).reshape(means.shape)
+
+    def _step(self, columns: np.ndarray) -> np.ndarray:
+        gap = self.targets.sum(axis=0)[:, None] - self.basis.T @ columns
+        return columns + self.basis @ np.linalg.solve(self.basis.T @ self.basis, gap)
+
+    def _project_curved(self, mean: np.ndarray) -> np.ndarray:
+        """A GLM's unreported terms bend the constraint, so refit them to the projection until it stops moving."""
+        theta, projected = self.theta, self._step(mean[:, None])[:, 0]
+        for _ in range(_MAX_ROUNDS):
+            theta = self.moments.solve(projected, start=theta)
+            tangent = _linearise(self.moments, self.y, theta, self.coef_covariance, self.basis.shape[1])
+            last, projected = projected, tangent._step(mean[:, None])[:, 0]
+            if np.abs(projected - last).max() <= 1e-11 * np.abs(projected).max():
+                return projected
+        raise ConvergenceError("No means near the fit meet the external model. Check its family, link and units.")
+
+
+def constrain(moments: Moments, y: np.ndarray) -> Constraint:
+    if moments.reference is not None:
+        raise ValueError("A reference sample applies to CML only. For another population, give CK a predictor instead.")
+    moments = moments.standardized
+    theta = moments.solve(y)
+    return _linearise(moments, y, theta, moments.covariance(theta, y))
+
+
+def _linearise(
+    moments: Moments, y: np.ndarray, theta: np.ndarray, coef_covariance: np.ndarray, rank: int | None = None
+) -> Constraint:
+    a, c = moments.parts(theta)
+    jacobian, gram = moments.jacobian(theta, y), a.T @ a
+    pieces = []
+    for block in moments.blocks:
+        own, free = (block.columns, block.columns), ~moments.reported[block.columns]
+        pieces.append(_profile(gram[own], jacobian[own][:, free]))
+    combination = block_diag(*pieces)
+    values, vectors = np.linalg.eigh(combination.T @ gram @ combination)
+    n_repeated = np.count_nonzero(values < _REPEATED) if rank is None else len(values) - rank
+    repeated, kept = vectors[:, :n_repeated], vectors[:, n_repeated:]
+    if n_repeated:
+        # The repeated directions measure only the sources' disagreement. Regressing on them weighs by inverse variance.
+        slope = combination.T @ jacobian[:, moments.reported]
+        error = slope @ coef_covariance @ slope.T + np.eye(len(values)) * (y.var() or 1) / _EXACT_SIZE
+        kept = kept - repeated @ np.linalg.solve(repeated.T @ error @ repeated, repeated.T @ error @ kept)
+    combination = combination @ kept
+    combination = combination @ np.linalg.inv(np.linalg.cholesky(combination.T @ gram @ combination)).T
+    return Constraint(a @ combination, c @ combination, moments, y, theta, coef_covariance, combination, jacobian)
+
+
+def _profile(gram: np.ndarray, free_jacobian: np.ndarray) -> np.ndarray:
+    """Orthonormal combinations of one source's equations that its unreported terms cannot change."""
+    unmoved = null_space(free_jacobian.T, 1e-13) if free_jacobian.size else np.eye(len(gram))
+    values, vectors = np.linalg.eigh(unmoved.T @ gram @ unmoved)
+    present = values > _EMPTY * gram.diagonal().max()
+    return unmoved @ vectors[:, present] / np.sqrt(values[present])

@@ -1,0 +1,212 @@
+"""All the external information on given rows, as one moment condition that is affine in the internal mean μ:
+
+    E[u] = 0,   u_j = a_j(θ) μ_j − c_j(θ),   θ[reported] ~ N(coef[reported], V),   the rest of θ free.
+
+The sources' parameters are stacked into θ, of length k, and so are their k equations; `labels` names both. Every
+function of θ is block diagonal by source, so loop over `blocks`, each an `Equations` with its slice of θ, for the
+derivatives. `ScoreEquations` also exposes u_j = g_j × scalar. Anything else that a source needs, such as a
+prevalence, is one more unreported parameter with an equation of its own.
+
+The rows are the internal ones, unless `reference` holds others; then μ must be computed on those.
+
+`shared[j]` is the part of study j's people who are among these rows. It makes coef[j] move with the internal data:
+its covariance with any statistic of them is shared[j] times that of the same coefficient fitted to them. `independent`
+takes that dependence out.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from .._data import Table
+from .._errors import ConvergenceError
+from .equations import Equations
+from .uncertainty import Report
+
+_MAX_STEPS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    equations: Equations
+    columns: slice
+    report: Report
+    published: np.ndarray  # Where in θ each value of the report lies, in increasing order.
+    inside: float  # The part of the internal rows that were in this study. Dropping or folding rows leaves it alone.
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    blocks: tuple[Block, ...]
+    labels: tuple[tuple[str, str], ...]  # (source name, term)
+    coef: np.ndarray  # θ̃, and 0 where nothing was published.
+    reported: np.ndarray  # Published and not released.
+    overlap: np.ndarray  # N_st / (N_s N_t) for each pair of parameters, N_st being the people in both studies.
+    removed: np.ndarray  # The `shared` that `independent` took out.
+    reference: Table | None = None
+    to_terms: np.ndarray | None = None  # Set on `standardized` moments.
+
+    def __len__(self) -> int:
+        return len(self.blocks[0].equations)
+
+    @property
+    def shared(self) -> np.ndarray:
+        parts = [block.inside * len(self) / (block.report.n or 1) for block in self.blocks]
+        return np.repeat(parts, [block.columns.stop - block.columns.start for block in self.blocks])
+
+    @property
+    def linear(self) -> bool:
+        return all(block.equations.linear for block in self.blocks)
+
+    def parts(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """a and c, each (n, k). Do not write to them."""
+        pairs = [block.equations.parts(theta[block.columns]) for block in self.blocks]
+        return pairs[0] if len(pairs) == 1 else (np.hstack([a for a, _ in pairs]), np.hstack([c for _, c in pairs]))
+
+    def total(self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+        """Σ w_j u_j."""
+        return np.concatenate([block.equations.total(theta[block.columns], mu, weights) for block in self.blocks])
+
+    def jacobian(self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+        """Σ w_j ∂u_j/∂θᵀ."""
+        return block_diag(*(block.equations.jacobian(theta[block.columns], mu, weights) for block in self.blocks))
+
+    def subset(self, rows: np.ndarray) -> "Moments":
+        """The same information on some of the rows, chosen by position or mask."""
+        blocks = tuple(replace(block, equations=block.equations.subset(rows)) for block in self.blocks)
+        return replace(self, blocks=blocks, reference=self.reference and self.reference.take(rows))
+
+    def release(self, labels: list[tuple[str, str]]) -> "Moments":
+        """Treat these terms as unreported. Release first and standardize afterwards."""
+        reported = self.reported.copy()
+        reported[[self.labels.index(label) for label in labels]] = False
+        return replace(self, reported=reported)
+
+    @cached_property
+    def standardized(self) -> "Moments":
+        """The same condition on unit-free, well-conditioned axes φ, with θ = `to_terms` @ φ.
+
+        Reported entries of φ depend on reported entries of θ alone, so the mask keeps its meaning.
+        """
+        if self.to_terms is not None:
+            return self
+        rank = self._published.astype(int) + self.reported
+        bases = []
+        for block in self.blocks:
+            order = np.argsort(rank[block.columns], kind="stable")
+            basis = np.empty((len(order),) * 2)
+            basis[np.ix_(order, order)] = np.linalg.inv(np.linalg.qr(block.equations.root[:, order], mode="r"))
+            bases.append(basis)
+        blocks = tuple(replace(b, equations=b.equations.rebased(x)) for b, x in zip(self.blocks, bases, strict=True))
+        to_terms = block_diag(*bases)
+        return replace(self, blocks=blocks, coef=np.linalg.solve(to_terms, self.coef), to_terms=to_terms)
+
+    @property
+    def _published(self) -> np.ndarray:
+        mask = np.zeros(len(self.coef), bool)
+        mask[np.concatenate([block.published for block in self.blocks])] = True
+        return mask
+
+    def solve(
+        self,
+        mu: np.ndarray,
+        weights: np.ndarray | None = None,
+        *,
+        free: np.ndarray | None = None,
+        start: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """Return θ that meets the `free` parameters' own equations at `mu`, with the others at `start` or `coef`.
+
+        By default the unreported ones are free. With all free, this fits the external models to `mu`.
+        """
+        free = ~self.reported if free is None else free
+        theta = np.array(self.coef if start is None else start)
+        for block in self.blocks:
+            if (own := free[block.columns]).any():
+                basis = np.eye(len(own))
+                basis[np.ix_(own, own)] = np.linalg.inv(np.linalg.qr(block.equations.root[:, own], mode="r"))
+                equations, first = block.equations.rebased(basis), np.linalg.solve(basis, theta[block.columns])
+                first = equations.guess(mu, first, own) if start is None else first
+                theta[block.columns] = basis @ _newton(equations, first, own, mu, weights)
+        return theta
+
+    def covariance(
+        self, theta: np.ndarray, mu: np.ndarray, variance: np.ndarray | float = 0.0, weights: np.ndarray | None = None
+    ) -> np.ndarray:
+        """V, for the reported entries. `variance` is var(Y) at each row; it is 0 where `mu` is Y itself.
+
+        `weights`, in any scale, make the rows represent the population.
+        """
+        published, reports = self._published, [block.report for block in self.blocks]
+        both = np.ix_(published, published)
+        from_terms = np.eye(published.sum()) if self.to_terms is None else np.linalg.inv(self.to_terms[both])
+        share = (self.overlap - np.outer(self.removed, self.removed) / len(self))[both]
+        stated = [report.stated for report in reports]
+        own = block_diag(*(np.ones((len(report.coef),) * 2) for report in reports))
+        if all(cov is not None for cov in stated) and np.array_equal(share, self.overlap[both] * own):
+            sampling = from_terms @ block_diag(*stated) @ from_terms.T
+        else:
+            standard = self.standardized
+            assert standard.to_terms is not None
+            to_own = np.eye(len(theta)) if standard is self else standard.to_terms
+            unit = standard._one_person_covariance(np.linalg.solve(to_own, theta), mu, variance, weights)
+            places = [np.ix_(block.published, block.published) for block in self.blocks]
+            stretch = block_diag(
+                *(r.stretch(unit[at] / r.size, standard.to_terms[at]) for r, at in zip(reports, places, strict=True))
+            )
+            stretch = to_own[both] @ stretch
+            sampling = stretch @ (unit[both] * share) @ stretch.T
+        cov = sampling + (from_terms * np.concatenate([report.extra for report in reports])) @ from_terms.T
+        cov /= np.outer(1 - self.removed, 1 - self.removed)[both]
+        return ((cov + cov.T) / 2)[np.ix_(self.reported[published], self.reported[published])]
+
+    def _one_person_covariance(
+        self, theta: np.ndarray, mu: np.ndarray, variance: np.ndarray | float, weights: np.ndarray | None
+    ) -> np.ndarray:
+        """The sandwich A⁻¹ S A⁻ᵀ for a study of one, as if every source had sampled the same person."""
+        weights = np.full(len(mu), 1 / len(mu)) if weights is None else weights / weights.sum()
+        a, c = self.parts(theta)
+        u = a * mu[:, None] - c
+        meat = (u.T * weights) @ u + ((a.T * (weights * variance)) @ a if np.any(variance) else 0)
+        bread = block_diag(
+            *(np.linalg.pinv(b.equations.jacobian(theta[b.columns], mu, weights), 1e-13) for b in self.blocks)
+        )
+        return bread @ meat @ bread.T
+
+    def independent(self, y: np.ndarray) -> "Moments":
+        """What the studies would have reported without the rows they share with this random sample."""
+        shared = self.shared
+        if not shared.any():
+            return self
+        coef = (self.coef - shared * self.solve(y, free=shared > 0)) / (1 - shared)
+        blocks = tuple(replace(block, inside=0.0) for block in self.blocks)
+        return replace(self, blocks=blocks, coef=np.where(self._published, coef, 0), removed=shared)
+
+
+def _newton(
+    equations: Equations, theta: np.ndarray, free: np.ndarray, mu: np.ndarray, weights: np.ndarray | None
+) -> np.ndarray:
+    """Newton's method with step halving, on parameters that are free of units."""
+    total = equations.total(theta, mu, weights)[free]
+    size = np.abs(mu).sum() if weights is None else np.abs(mu) @ weights
+    for _ in range(_MAX_STEPS):
+        jacobian = equations.jacobian(theta, mu, weights)[np.ix_(free, free)]
+        if not np.isfinite(jacobian).all():
+            break
+        step = np.zeros_like(theta)
+        step[free] = -np.linalg.lstsq(jacobian, total, rcond=1e-13)[0]
+        # The second test ends the drift towards an infinite root, as for a level with no events.
+        if equations.linear or np.abs(step).max() <= 1e-8 * np.abs(theta).max() or np.abs(total).max() <= 1e-12 * size:
+            return theta + step
+        for _ in range(_MAX_STEPS):
+            with np.errstate(all="ignore"):
+                trial = equations.total(theta + step, mu, weights)[free]
+                if trial @ trial < total @ total:
+                    break
+            step /= 2
+        else:
+            break
+        theta, total = theta + step, trial
+    raise ConvergenceError("The external model cannot be fitted to these rows. Check its family, link and units.")

@@ -1,0 +1,53 @@
+"""The covariance V of the reported values, from study sizes, standard errors or covariances."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    """One study's values. `se` is NaN where only `n` speaks; `extra` is the variance of rounding and heterogeneity."""
+
+    coef: np.ndarray
+    n: float | None
+    se: np.ndarray
+    cov: np.ndarray | None
+    extra: np.ndarray
+
+    def take(self, terms: np.ndarray) -> "Report":
+        cov = None if self.cov is None else self.cov[np.ix_(terms, terms)]
+        return Report(self.coef[terms], self.n, self.se[terms], cov, self.extra[terms])
+
+    @property
+    def stated(self) -> np.ndarray | None:
+        """The sampling covariance, where no rows are needed to find it."""
+        exact = self.n == math.inf and np.isnan(self.se).all()
+        return np.zeros((len(self.coef),) * 2) if exact else self.cov
+
+    @property
+    def size(self) -> float:
+        """`n`, or 1 where it is not known or infinite and so only cancels in `stretch`."""
+        return 1.0 if self.n is None or self.n == math.inf else self.n
+
+    def stretch(self, implied: np.ndarray, to_terms: np.ndarray) -> np.ndarray:
+        """Return T such that T `implied` Tᵀ is this study's covariance, on axes φ where θ = `to_terms` φ.
+
+        `implied` is the covariance that `size` gives. T carries that study's covariances with others along too.
+        """
+        from_terms = np.linalg.inv(to_terms)
+        if self.cov is not None:
+            # The one such T that does not depend on the axes: the square root of cov × implied⁻¹.
+            half = _power(implied, 0.5)
+            inverse = _power(implied, -0.5)
+            return half @ _power(inverse @ from_terms @ self.cov @ from_terms.T @ inverse, 0.5) @ inverse
+        implied_se = np.sqrt(np.einsum("ij,jk,ik->i", to_terms, implied, to_terms).clip(np.finfo(float).tiny))
+        ratio = np.where(np.isnan(self.se), float(self.n != math.inf), self.se / implied_se)
+        return np.eye(len(ratio)) if (ratio == 1).all() else (from_terms * ratio) @ to_terms
+
+
+def _power(matrix: np.ndarray, exponent: float) -> np.ndarray:
+    values, vectors = np.linalg.eigh(matrix)
+    kept = values > 1e-14 * values.max(initial=0)
+    return (vectors[:, kept] * values[kept] ** exponent) @ vectors[:, kept].T
