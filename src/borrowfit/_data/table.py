@@ -98,6 +98,6 @@ def as_table(data: Any) -> Table:
 def as_array(data: Any) -> np.ndarray:
     """Like `np.asarray`, but masked entries become missing and numbers beside text stay numbers."""
     if isinstance(data, np.ma.MaskedArray):
-        return data.astype(float).filled(np.nan)
+        return np.ma.filled(data.astype(float), np.nan)
     array = np.asarray(data)
     return np.asarray(data, dtype=object) if array.dtype.kind == "U" else array

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from .equations import GLMKind, Kind
 from .spelling import read_term
 from .uncertainty import Report
 
-ByTerm = Mapping[str, float] | pd.Series
+ByTerm: TypeAlias = Mapping[str, float] | pd.Series
 
 
 class External:
