@@ -38,7 +38,7 @@ def stable_basis(x: np.ndarray, terms: Sequence[str]) -> Basis:
         spectrum = np.linalg.eigvalsh(gram / np.outer(length, length))
         if spectrum[0] * _MAX_CONDITION > spectrum[-1]:
             return Basis(x, np.eye(k), gram)
-    triangle = np.linalg.qr(x, mode="r")
+    triangle = np.asarray(np.linalg.qr(x, mode="r"))
     _refuse_collinear(triangle, terms)
     to_terms = linalg.solve_triangular(triangle, np.eye(k))
     return Basis(x @ to_terms, to_terms, np.eye(k))
@@ -53,7 +53,7 @@ def _refuse_collinear(triangle: np.ndarray, terms: Sequence[str]) -> None:
             )
         if abs(triangle[j, j]) < _COLLINEAR * size[j]:
             share = np.abs(linalg.solve_triangular(triangle[:j, :j], triangle[:j, j])) * size[:j] / size[j]
-            others = [terms[i] for i in np.flatnonzero(share > 1e-8)]
+            others = [terms[i] for i in np.flatnonzero(share > 1e-8).tolist()]
             raise ValueError(
                 f"The term {term!r} is collinear with {others}: in these rows it is a linear combination of them, "
                 "so their effects cannot be told apart. Remove one of them from the model."

@@ -23,7 +23,7 @@ cdef struct Predictor:
     Py_ssize_t column  # where its design starts in the tile
     Py_ssize_t start  # where its coefficients start in the point
     int model
-    bint owns_design, differentiate
+    bint owns_design
 
 cdef struct Job:
     Predictor* predictors
@@ -157,19 +157,16 @@ cdef void _add_tile(const Job* job, const Tile* tile, Py_ssize_t count, double* 
         i += LANES
     for a in range(job.n_predictors):
         p = job.predictors + a
-        if not p.differentiate:
-            continue
         add_cross_products(
             tile.columns + p.column * TILE, p.design.width, tile.ones, 1, tile.first + a * TILE, count,
             sums + (2 + p.start) * LANES, 1,
         )
         for b in range(a + 1):
             q = job.predictors + b
-            if q.differentiate:
-                add_cross_products(
-                    tile.columns + p.column * TILE, p.design.width, tile.columns + q.column * TILE, q.design.width,
-                    tile.second + _pair(a, b), count, hessian + (p.start * job.size + q.start) * LANES, job.size,
-                )
+            add_cross_products(
+                tile.columns + p.column * TILE, p.design.width, tile.columns + q.column * TILE, q.design.width,
+                tile.second + _pair(a, b), count, hessian + (p.start * job.size + q.start) * LANES, job.size,
+            )
 
 
 cdef void _collect(const Job* job, const double* sums, double* out) noexcept nogil:
@@ -236,7 +233,7 @@ def sum_chunks(
 ):
     """Fill a row of `out` for each `chunk` rows: objective, Pearson's statistic, gradient, Hessian.
 
-    A predictor is (design, offset, model, differentiate), its design being None where it is the previous one's.
+    A predictor is (design, offset, model), its design being None where it is the previous one's.
     """
     cdef Py_ssize_t a, c, m = len(predictors)
     cdef int failures = 0
@@ -251,7 +248,7 @@ def sum_chunks(
     try:
         for a in range(m):
             p = job.predictors + a
-            design, offset, p.model, p.differentiate = predictors[a]
+            design, offset, p.model = predictors[a]
             p.owns_design, p.offset, p.start = design is not None, _vector(offset), job.size
             if p.owns_design:
                 p.design, p.column = _matrix(design), job.n_columns

@@ -47,12 +47,11 @@ class Observations:
 
 @dataclass(frozen=True)
 class Constraint:
-    """The score u = g (μ − π) π′/V(π) of another GLM with mean π on the same rows. `fixed` skips derivatives in θ."""
+    """The score u = g (μ − π) π′/V(π) of another GLM with mean π on the same rows."""
 
     g: np.ndarray
     family: Family
     offset: np.ndarray | None = None
-    fixed: bool = False
 
 
 @dataclass(frozen=True)
@@ -79,10 +78,10 @@ def row_sums(
     The "expected" curvature drops terms in a residual. "outer" sums the outer products of the scores instead.
     """
     n, size = len(sample.x), len(point)
-    predictors: list[tuple] = [(sample.x, sample.offset, _model(sample.family), True)]
+    predictors: list[tuple] = [(sample.x, sample.offset, _model(sample.family))]
     for constraint in constraints:
-        predictors.append((constraint.g, None, 0, True))
-        predictors.append((None, constraint.offset, _model(constraint.family), not constraint.fixed))
+        predictors.append((constraint.g, None, 0))
+        predictors.append((None, constraint.offset, _model(constraint.family)))
     # At a solution the masses 1 / (n (1 − λᵀu)) add up to one, so none is above it.
     floor = 1 / n
     rows_per_call = _CHUNK * max(n_threads, _WORK_PER_CALL // (_CHUNK * (size**2 + 100)))
