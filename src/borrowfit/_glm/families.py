@@ -27,8 +27,14 @@ class Link:
         return _link, (self.name,)
 
 
+def _logistic(eta: np.ndarray) -> np.ndarray:
+    # NumPy's exp is vectorised, and SciPy's expit is not.
+    return 1 / (1 + _exp(-eta))
+
+
 def _logistic_density(eta: np.ndarray) -> np.ndarray:
-    return special.expit(eta) * special.expit(-eta)
+    odds = np.exp(-np.abs(eta))
+    return odds / (1 + odds) ** 2
 
 
 def _normal_density(eta: np.ndarray) -> np.ndarray:
@@ -45,9 +51,7 @@ LINKS = {
     for link in (
         Link("identity", np.asarray, np.asarray, np.ones_like, np.zeros_like),
         Link("log", np.log, _exp, _exp, _exp),
-        Link(
-            "logit", special.logit, special.expit, _logistic_density, lambda e: -np.tanh(e / 2) * _logistic_density(e)
-        ),
+        Link("logit", special.logit, _logistic, _logistic_density, lambda e: -np.tanh(e / 2) * _logistic_density(e)),
         Link("probit", special.ndtri, special.ndtr, _normal_density, lambda e: -e * _normal_density(e)),
         Link(
             "cloglog",
