@@ -13,5 +13,13 @@ class ConflictError(ValueError):
     """The internal data reject the external values."""
 
 
+class BandwidthWarning(UserWarning):
+    """The best bandwidth lies at an end of the range searched."""
+
+
+class EmptyWindowWarning(UserWarning):
+    """The kernel gives some rows no weight to average with, so their predictions are NaN."""
+
+
 class ConflictWarning(UserWarning):
     """The internal data reject some external values, which the fit has set aside."""

@@ -21,6 +21,8 @@ cdef struct Problem:
     const int32_t* products  # the moment that is each entry of M
     const double* floors
     const double* error_roots  # the error in M[a, b] is within error × error_roots[a] × error_roots[b]
+    const double* middles  # each response is middle + span × its weight column, which lies within ±1/2
+    const double* spans
     double max_inflation, tol
 
 
@@ -116,8 +118,7 @@ cdef inline void solve_lanes(
         beta_size = apply_inverse(s, k, rows, inverse_pivots, right, beta)
         part = where_less(splat(0), blend, beta[0] - right[0], splat(0))
         fit = right[0] + blend * part
-        put(results + response, s.width, fit, count)
-        # Responses are scaled to lie within ±1/2.
+        put(results + response, s.width, fit * s.spans[response] + s.middles[response], count)
         bound = blend * v_size * (beta_size + 0.5 * root) + (1.0 - blend) * (vabs(right[0]) + 0.5) * (root * root)
         bound += steepness * vabs(part) * v_size * (v_size + root)
         worst = vmax(worst, bound)
@@ -168,8 +169,8 @@ cdef void solve_chunk(
 
 def solve(
     sums, const int32_t[:, ::1] products, const double[::1] floors, const double[::1] error_roots,
-    Py_ssize_t responses, double max_inflation, double tol, double[:, ::1] scratch, double[:, ::1] results,
-    uint8_t[::1] kept,
+    const double[::1] middles, const double[::1] spans, double max_inflation, double tol, double[:, ::1] scratch,
+    double[:, ::1] results, uint8_t[::1] kept,
 ):
     """Write each response's fit, and flag the targets where all are within `tol`.
 
@@ -178,12 +179,12 @@ def solve(
     """
     cdef const double[:, ::1] values = sums.values
     cdef const double[::1] error = sums.error, mass = sums.mass, log_scale = sums.log_scale
-    cdef Py_ssize_t k = products.shape[0], m = values.shape[1], start, chunk = CHUNK
+    cdef Py_ssize_t k = products.shape[0], responses = spans.shape[0], m = values.shape[1], start, chunk = CHUNK
     cdef int threads = scratch.shape[0]
     cdef Problem s = Problem(
         k=k, moments=values.shape[0] - responses * k, responses=responses, stride=m, width=results.shape[1],
         values=&values[0, 0], error=&error[0], mass=NULL, log_scale=NULL, products=&products[0, 0], floors=&floors[0],
-        error_roots=&error_roots[0], max_inflation=max_inflation, tol=tol,
+        error_roots=&error_roots[0], middles=&middles[0], spans=&spans[0], max_inflation=max_inflation, tol=tol,
     )
     if log_scale is not None:
         s.mass, s.log_scale = &mass[0], &log_scale[0]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._native.cpu import load
-from .._native.threads import threads_for
+from .._native.threads import thread_count, threads_for
 from . import tree as builder
 from .buffers import aligned
 
@@ -14,33 +14,14 @@ _columns = load("_sums.columns")
 
 MAX_POINTS = 2**31 - 1  # row numbers are sorted as 32-bit integers
 _SAMPLE = 2048
+_NO_OVERFLOW = 2.0**-32
 _CHUNK_DOUBLES = 2**14  # stays in cache while each of its columns is summarised
 
 
 class Summary(NamedTuple):
     low: np.ndarray
     high: np.ndarray
-    mean: np.ndarray  # of (x − centre) × scale, and NaN or infinite if any x is
-    mean_square: np.ndarray
-
-
-def summarise(
-    data: np.ndarray, threads: int, centre: np.ndarray | None = None, scale: np.ndarray | None = None
-) -> Summary:
-    n, d = data.shape
-    chunk = max(64, _CHUNK_DOUBLES // d)
-    parts = np.empty((-(-n // chunk), 4, d))
-    origin = np.zeros(d)
-    _columns.summarise(
-        data,
-        origin if centre is None else centre,
-        origin if scale is None else scale,
-        chunk,
-        parts,
-        threads_for(0.4 * data.size, threads),
-    )
-    totals = parts.sum(axis=0) / n
-    return Summary(parts[:, 0].min(axis=0), parts[:, 1].max(axis=0), totals[2], totals[3])
+    mean: np.ndarray  # NaN or infinite if any value is
 
 
 class Tree(NamedTuple):
@@ -77,18 +58,44 @@ def spatial_order(points: np.ndarray, scales: np.ndarray, run: int, threads: int
 class Cloud:
     """Finite points in a C-ordered array that nobody changes while this lives."""
 
-    def __init__(self, points: np.ndarray, threads: int) -> None:
+    def __init__(self, points: np.ndarray, n_threads: int | None) -> None:
         if len(points) > MAX_POINTS:
             raise ValueError(f"At most {MAX_POINTS} rows are supported; got {len(points)}. Work on a sample of them.")
-        self.points, self.threads = points, threads
+        self.points, self.n_threads = points, n_threads
         self._trees: dict[bool, Tree] = {}
 
     def __len__(self) -> int:
         return len(self.points)
 
+    def __reduce__(self) -> tuple[type, tuple]:
+        return Cloud, (self.points, self.n_threads)
+
+    @property
+    def threads(self) -> int:
+        """Looked up at each use, since a fitted model can outlive a fork or a change of limits."""
+        return thread_count(self.n_threads)
+
     @cached_property
     def summary(self) -> Summary:
-        return summarise(self.points, self.threads)
+        d = self.points.shape[1]
+        parts = self._summarise(np.zeros(d), np.full(d, _NO_OVERFLOW))
+        return Summary(parts[:, 0].min(axis=0), parts[:, 1].max(axis=0), parts[:, 2].sum(axis=0) / len(self) / _NO_OVERFLOW)
+
+    @cached_property
+    def spread(self) -> np.ndarray:
+        """Each column's standard deviation, or 1 where it is constant."""
+        low, high, mean = self.summary
+        varies = high / 2 - low / 2 > 1e-300
+        scale = 1 / np.where(varies, high / 2 - low / 2, 1)
+        first, second = self._summarise(mean, scale)[:, 2:].sum(axis=0) / len(self)
+        return np.where(varies, np.sqrt(np.abs(second - first**2)) / scale, 1)
+
+    def _summarise(self, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
+        n, d = self.points.shape
+        chunk = max(64, _CHUNK_DOUBLES // d)
+        parts = np.empty((-(-n // chunk), 4, d))
+        _columns.summarise(self.points, centre, scale, chunk, parts, threads_for(0.4 * n * d, self.threads))
+        return parts
 
     @cached_property
     def sample(self) -> np.ndarray:

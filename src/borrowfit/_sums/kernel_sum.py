@@ -30,10 +30,10 @@ def _floats(values: ArrayLike, name: str) -> np.ndarray:
         raise TypeError(f"{name} must be real numbers, but {error}.") from None
 
 
-def _cloud(values: np.ndarray, name: str, threads: int) -> Cloud:
+def _cloud(values: np.ndarray, name: str, n_threads: int | None) -> Cloud:
     if values.ndim not in (1, 2) or values.size == 0:
         raise ValueError(f"{name} must have shape (n,) or (n, columns), and not be empty; got shape {values.shape}.")
-    cloud = Cloud(values.reshape(len(values), -1), threads)
+    cloud = Cloud(values.reshape(len(values), -1), n_threads)
     if not np.isfinite(cloud.summary.mean).all():
         bad = np.flatnonzero(~np.isfinite(cloud.points).all(axis=1))
         raise ValueError(
@@ -82,9 +82,9 @@ def kernel_sum(
     array([1.6065])
     """
     shape, tol, threads = kernel_named(kernel), checked_tol(tol), thread_count(n_threads)
-    origins = _cloud(_floats(sources, "sources"), "sources", threads)
+    origins = _cloud(_floats(sources, "sources"), "sources", n_threads)
     n, p = origins.points.shape
-    places = origins if targets is None or targets is sources else _cloud(_floats(targets, "targets"), "targets", threads)
+    places = origins if targets is None or targets is sources else _cloud(_floats(targets, "targets"), "targets", n_threads)
     if places.points.shape[1] != p:
         raise ValueError(
             f"targets has {places.points.shape[1]} column(s) but sources has {p}. Give one row for each target."
@@ -97,7 +97,7 @@ def kernel_sum(
         columns, constant, size, flat = [np.broadcast_to(1.0, n)], 0, 1.0, True
     else:
         given = _floats(weights, "weights")
-        table = _cloud(given, "weights", threads)
+        table = _cloud(given, "weights", n_threads)
         if len(table) != n:
             raise ValueError(f"weights has {len(table)} rows but sources has {n}. Give one row for each source.")
         low, high = table.summary.low, table.summary.high

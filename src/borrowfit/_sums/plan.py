@@ -60,7 +60,7 @@ class SumPlan:
         rows = near(self.sources, job.points, window.scales[: window.p] / reach)
         if len(rows) == 0:
             return
-        path = DirectPath(Cloud(self.sources.points[rows], self.sources.threads), [w[rows] for w in self.weights])
+        path = DirectPath(Cloud(self.sources.points[rows], self.sources.n_threads), [w[rows] for w in self.weights])
         own = np.searchsorted(rows, job.row_numbers()) if leave_out else None
         log_dropped = math.log(len(self.sources) * reach**degree) - reach**2 / 2
         for sums in path.blocks(job.request, job.points, own, job.request.tol * 1e-3):

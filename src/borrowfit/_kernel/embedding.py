@@ -1,0 +1,89 @@
+"""From the user's covariates to the space that is smoothed."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import clone
+
+from borrowfit._data import CovariateSpec, Table
+from borrowfit._sums.cloud import Cloud
+from borrowfit._sums.kernels import Kernel
+
+from .space import Space
+
+
+@dataclass(frozen=True, eq=False)
+class Embedding:
+    spec: CovariateSpec
+    transformer: Any  # fitted, or None
+    named: bool  # whether the transformer sees a frame
+    names: tuple[str, ...]  # of the smoothed columns, in the user's order
+    columns: np.ndarray  # and where each of those stands in the space
+
+    def points(self, table: Table, copy: bool = False) -> np.ndarray:
+        if self.transformer is not None:
+            return _as_points(self.transformer.transform(_as_given(self.spec, table, self.named)))
+        points = self.spec.matrix(table, copy=copy)
+        # The sums need a continuous column, and a constant one changes nothing.
+        return points if self.spec.n_continuous else np.column_stack([np.zeros(len(points)), points])
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """The rows of a fit, and how to embed them."""
+
+    spec: CovariateSpec
+    table: Table
+    y: np.ndarray
+    transformer: Any
+    kernel: Kernel
+    standardize: bool
+    n_threads: int | None
+
+    def embed(self, rows: np.ndarray | None = None) -> tuple[Embedding, Space]:
+        """Fit the transformer, if any, to these rows or to all."""
+        spec, table = self.spec, self.table if rows is None else self.table.take(rows)
+        categoricals = spec.categoricals if self.transformer is None else ()
+        if self.transformer is None:
+            order = np.argsort(spec.positions)
+            names = tuple(spec.names[i] for i in order)
+            embedding = Embedding(spec, None, table.named, names, order + (spec.n_continuous == 0))
+            points = embedding.points(table, copy=True)
+        else:
+            given = _as_given(spec, table, table.named)
+            fitted = clone(self.transformer).fit(given, self.y if rows is None else self.y[rows])
+            points = _as_points(fitted.transform(given))
+            columns = np.arange(points.shape[1])
+            embedding = Embedding(spec, fitted, table.named, tuple(f"u{i}" for i in columns), columns)
+        levels, ordered = tuple(len(c.levels) for c in categoricals), tuple(c.ordered for c in categoricals)
+        return embedding, Space.of(Cloud(points, self.n_threads), self.kernel, levels, ordered, self.standardize)
+
+    def split(self, space: Space, train: np.ndarray, test: np.ndarray) -> tuple[Space, Cloud]:
+        """A fold's training space and test points, given the space of all the rows."""
+        if self.transformer is None:
+            return space.take(train), space.take(test).cloud
+        embedding, fold = self.embed(train)
+        if len(fold.units) != len(space.units):
+            raise ValueError("The transformer gives different numbers of columns in different folds. Fix that number.")
+        return fold, fold.targets(embedding.points(self.table.take(test)))
+
+
+def _as_given(spec: CovariateSpec, table: Table, named: bool) -> Any:
+    """The covariates in the user's order, with categories as labels."""
+    matrix = spec.matrix(table, copy=True)
+    if not (named or spec.categoricals):
+        return matrix
+    columns: list[Any] = list(matrix.T)
+    for i, categorical in enumerate(spec.categoricals, spec.n_continuous):
+        columns[i] = pd.Categorical.from_codes(columns[i].astype(int), list(categorical.levels), categorical.ordered)
+    return pd.DataFrame({spec.names[i]: columns[i] for i in np.argsort(spec.positions)})
+
+
+def _as_points(transformed: Any) -> np.ndarray:
+    points = np.array(transformed.toarray() if sparse.issparse(transformed) else transformed, dtype=float, order="C")
+    if points.ndim != 2 or not points.size or not np.isfinite(points).all():
+        raise ValueError("The transformer must return a finite two-dimensional array. Check it on the covariates alone.")
+    return points

@@ -1,0 +1,61 @@
+"""The training rows, in the space that is smoothed."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from borrowfit._sums.cloud import Cloud
+from borrowfit._sums.kernels import Kernel
+from borrowfit._sums.request import Window
+
+
+class Smoother(NamedTuple):
+    bandwidths: tuple[float, ...]  # in the space's `units`; λ for a categorical covariate
+    degree: int
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """Continuous columns come first, and there is at least one; the last columns are the codes of categories."""
+
+    cloud: Cloud
+    kernel: Kernel
+    levels: tuple[int, ...]
+    ordered: tuple[bool, ...]
+    units: np.ndarray  # what a bandwidth of 1 means in each column
+
+    @classmethod
+    def of(
+        cls, cloud: Cloud, kernel: Kernel, levels: tuple[int, ...], ordered: tuple[bool, ...], standardize: bool
+    ) -> "Space":
+        units = np.ones(cloud.points.shape[1])
+        if standardize:
+            p = len(units) - len(levels)
+            units[:p] = cloud.spread[:p]
+        return cls(cloud, kernel, levels, ordered, units)
+
+    def __len__(self) -> int:
+        return len(self.cloud)
+
+    @property
+    def p(self) -> int:
+        return len(self.units) - len(self.levels)
+
+    def window(self, bandwidths: tuple[float, ...]) -> Window:
+        return Window.of(self.kernel, self.units * bandwidths, self.levels, self.ordered)
+
+    def targets(self, points: np.ndarray) -> Cloud:
+        return Cloud(points, self.cloud.n_threads)
+
+    def take(self, rows: np.ndarray) -> "Space":
+        return replace(self, cloud=self.targets(self.cloud.points.take(rows, axis=0)))
+
+    @cached_property
+    def bulk(self) -> np.ndarray:
+        """The width of most of each continuous column, in `units`: a standard deviation that outliers cannot inflate."""
+        low, high = np.quantile(self.cloud.points[:, : self.p], [0.05, 0.95], axis=0)
+        spread = self.cloud.spread[: self.p]
+        # Those quantiles are 3.29 standard deviations apart in normal data; halving leaves such data their own.
+        return np.where(high > low, np.minimum(spread, (high - low) / 2), spread) / self.units[: self.p]
