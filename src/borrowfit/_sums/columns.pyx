@@ -1,7 +1,7 @@
 """Single passes over columns, which NumPy would make several of, on one thread."""
 
 from cython.parallel cimport prange
-from libc.math cimport INFINITY, exp, fabs
+from libc.math cimport INFINITY, exp
 from libc.stdint cimport int64_t, uint8_t
 
 from borrowfit._native.simd cimport LANES, lane, load, splat, vec, vmax, vmin
@@ -53,22 +53,41 @@ def summarise(
         )
 
 
+cdef void unscale_rows(
+    const double* values, Py_ssize_t stride, Py_ssize_t width, const double* error, const double* mass, double per_mass,
+    const double* log_scale, Py_ssize_t count, double* out, uint8_t* kept,
+) noexcept nogil:
+    cdef Py_ssize_t i, k
+    for i in range(count):
+        kept[i] = error[i] <= mass[i] * per_mass
+    if width == 2:
+        for i in range(count):
+            out[2 * i], out[2 * i + 1] = values[i], values[stride + i]
+    else:
+        for k in range(width):
+            for i in range(count):
+                out[i * width + k] = values[k * stride + i]
+    for i in range(count if log_scale != NULL else 0):
+        if log_scale[i] != 0:
+            for k in range(width):
+                out[i * width + k] *= exp(log_scale[i])
+
+
 def unscale(sums, double tol, Py_ssize_t constant, double size, double[:, ::1] out, uint8_t[::1] kept, int threads):
     """Write the sums by target, flagging those whose error is within `tol` of the mass.
 
-    Where output `constant` is a column of weights all `size`, that gives the mass.
+    Where output `constant` is a column of weights all `size`, that gives the mass, to within the error.
     """
     cdef const double[:, ::1] values = sums.values
-    cdef const double[::1] error = sums.error, mass = sums.mass, log_scale = sums.log_scale
-    cdef double unit = max(sums.output_error), factor, least, per_weight = 1 / size
-    cdef bint scaled = log_scale is not None
-    cdef Py_ssize_t i, k
-    for i in prange(out.shape[0], nogil=True, num_threads=threads, schedule="static"):
-        least = mass[i] if constant < 0 else fabs(values[constant, i] * per_weight) - error[i] * unit
-        kept[i] = error[i] * unit <= tol * least
-        factor = exp(log_scale[i]) if scaled else 1
-        for k in range(out.shape[1]):
-            out[i, k] = values[k, i] * factor
+    cdef const double[::1] error = sums.error, log_scale = sums.log_scale
+    cdef const double[::1] mass = sums.mass if constant < 0 else sums.values[constant]
+    cdef double per_mass = tol / sums.output_error.max() / (1 if constant < 0 else size * (1 + tol))
+    cdef Py_ssize_t i, m = out.shape[0], chunk = 512
+    for i in prange(0, m, chunk, nogil=True, num_threads=threads, schedule="static"):
+        unscale_rows(
+            &values[0, i], m, out.shape[1], &error[i], &mass[i], per_mass,
+            &log_scale[i] if log_scale is not None else NULL, min(chunk, m - i), &out[i, 0], &kept[i],
+        )
 
 
 def scatter(

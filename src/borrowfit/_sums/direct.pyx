@@ -31,13 +31,14 @@ TILE_SIZE = TILE
 
 cdef enum Mode:
     PLAIN  # Gaussian, continuous covariates, no powers of z: the loop stays in registers
+    MUTUAL  # as PLAIN where the targets are the sources: each pair is visited once, and serves both
     GENERAL
     ANCHORED  # as GENERAL, with costs relative to the target's anchor
     SEARCH  # only move the anchor to a nearer source
 
 cdef struct Scene:
     Py_ssize_t n, p, d, columns, terms, outputs, shape_size
-    bint compact
+    bint compact, plain
     double cut  # a box is skipped where each source's cost exceeds that of the target's mass by this much
     const double* points
     const double* weights
@@ -55,6 +56,8 @@ cdef struct Probe:
     double* sums  # one vector for the mass, then one for each output
     Py_ssize_t own  # the position of the source to leave out, or −1
     double limit
+    Py_ssize_t position  # among the sources, in mode MUTUAL
+    double* returned  # what targets have added to later sources, laid out as the weights are
     # Far from the data z² swamps the differences between sources, so those are taken first.
     double* anchor
     double* offset  # the anchor's z
@@ -117,10 +120,11 @@ cdef inline void add_leaf(const Scene* s, Probe* t, Py_ssize_t leaf, vec* scratc
     cdef vec unused, mass, factor
     cdef Py_ssize_t v, j, axis, column, term
     cdef double* into = t.sums + LANES
+    cdef double* back
 
     for v in range(VECTORS):
         cost[v] = splat(0)
-    if mode != PLAIN:
+    if mode >= GENERAL:
         for axis in range(s.p, s.d):
             for v in range(VECTORS):
                 cost[v] += penalty(s, t, axis, load(points + axis * LEAF + v * LANES))
@@ -136,7 +140,7 @@ cdef inline void add_leaf(const Scene* s, Probe* t, Py_ssize_t leaf, vec* scratc
         for v in range(VECTORS):
             cost[v] = add_cost(
                 s, t, axis, load(points + axis * LEAF + v * LANES), cost[v],
-                &unused if mode == PLAIN else z + axis * VECTORS + v, mode,
+                &unused if mode < GENERAL else z + axis * VECTORS + v, mode,
             )
 
     if mode == SEARCH:
@@ -156,9 +160,14 @@ cdef inline void add_leaf(const Scene* s, Probe* t, Py_ssize_t leaf, vec* scratc
         mass += kernel[v]
     store(t.sums, mass)
 
-    if mode == PLAIN:
+    if mode < GENERAL:
         for column in range(s.columns):
             accumulate(into + column * LANES, kernel, weights + column * LEAF)
+            if mode == MUTUAL and leaf != t.position // LEAF:
+                factor = splat(s.weights[(t.position // LEAF * s.columns + column) * LEAF + t.position % LEAF])
+                back = t.returned + (leaf * s.columns + column) * LEAF
+                for v in range(VECTORS):
+                    store(back + v * LANES, load(back + v * LANES) + kernel[v] * factor)
         return
 
     if s.shape_size > 1:
@@ -194,7 +203,7 @@ cdef inline void add_leaf_to_tile(
     cdef Py_ssize_t i
     for i in range(count):
         add_leaf(s, tile[i], leaf, scratch, mode)
-        if mode != SEARCH and tile[i].limit > s.cut + 4:
+        if mode != SEARCH and mode != MUTUAL and tile[i].limit > s.cut + 4:
             tighten(s, tile[i])
 
 
@@ -207,6 +216,9 @@ cdef void visit(
     cdef const double* boxes = s.boxes + (s.level_starts[level] + node) * s.d * 2 * FAN
     cdef Py_ssize_t below = s.level_starts[level] - s.level_starts[level - 1] if level else (s.n + LEAF - 1) // LEAF
     cdef Py_ssize_t children = min(<Py_ssize_t>FAN, below - node * FAN), first = 0, i, turn, child, kept
+    cdef Py_ssize_t span = LEAF  # the sources below a child
+    for i in range(level):
+        span *= FAN
     for i in range(count):
         if mode >= ANCHORED:
             box_costs(s, tile[i], boxes, costs[i], ANCHORED)
@@ -218,6 +230,8 @@ cdef void visit(
             first = child
     for turn in range(children):
         child = first if turn == 0 else turn - (turn <= first)
+        if mode == MUTUAL and (node * FAN + child + 1) * span <= tile[0].position:
+            continue
         kept = 0
         for i in range(count):
             near[kept] = tile[i]
@@ -228,13 +242,15 @@ cdef void visit(
             visit(s, near, kept, level - 1, node * FAN + child, scratch, mode)
         elif mode == PLAIN:
             add_leaf_to_tile(s, near, kept, node * FAN + child, scratch, PLAIN)
+        elif mode == MUTUAL:
+            add_leaf_to_tile(s, near, kept, node * FAN + child, scratch, MUTUAL)
         elif mode == GENERAL:
             add_leaf_to_tile(s, near, kept, node * FAN + child, scratch, GENERAL)
         elif mode == ANCHORED:
             add_leaf_to_tile(s, near, kept, node * FAN + child, scratch, ANCHORED)
         else:
             add_leaf_to_tile(s, near, kept, node * FAN + child, scratch, SEARCH)
-    if mode != SEARCH:
+    if mode != SEARCH and mode != MUTUAL:
         for i in range(count):
             tighten(s, tile[i])
 
@@ -273,9 +289,13 @@ def scratch_size(Py_ssize_t d, Py_ssize_t terms, Py_ssize_t outputs):
 
 def direct_sums(
     tree, const double[:, :, ::1] weights, window, terms, const double[:, ::1] targets, const int64_t[::1] own,
-    double cut, double[:, ::1] scratch, sums,
+    double cut, double[:, ::1] scratch, double[:, :, :, ::1] returned, Py_ssize_t position, sums,
 ):
-    """Fill `sums` for the targets, on as many threads as `scratch` has rows."""
+    """Fill `sums` for the targets, on as many threads as `scratch` has rows.
+
+    If `returned` is given, the targets are the sources from `position` on, and earlier ones have been served. It holds
+    what each thread's targets have added to later sources, which the caller must add to their sums.
+    """
     cdef const double[:, :, ::1] points = tree.points
     cdef const double[:, :, :, ::1] boxes = tree.boxes
     cdef const int64_t[::1] level_starts = tree.level_starts
@@ -287,6 +307,7 @@ def direct_sums(
     cdef Scene s = Scene(
         n=tree.size, p=shapes.shape[0], d=targets.shape[1], columns=counts.shape[0], terms=parents.shape[0],
         outputs=values.shape[0], shape_size=shapes.shape[1], compact=window.compact, cut=cut,
+        plain=window.plain and terms.degree == 0,
         points=&points[0, 0, 0], weights=&weights[0, 0, 0], boxes=&boxes[0, 0, 0, 0], level_starts=&level_starts[0],
         scales=&scales[0], caps=&caps[0], shapes=&shapes[0, 0], parents=&parents[0], axes=&axes[0], counts=&counts[0],
     )
@@ -296,13 +317,15 @@ def direct_sums(
     for start in prange(0, m, size, nogil=True, num_threads=threads, schedule="dynamic"):
         run_tile(
             &s, &targets[start, 0], &own[start] if own is not None else NULL, min(size, m - start), top, degree,
+            &returned[threadid(), 0, 0, 0] if returned is not None else NULL, position + start,
             &scratch[threadid(), 0], &values[0, start], m, &error[start], &mass[start], &log_scale[start],
         )
 
 
 cdef void run_tile(
     const Scene* s, const double* targets, const int64_t* own, Py_ssize_t count, Py_ssize_t top, Py_ssize_t degree,
-    double* scratch, double* values, Py_ssize_t stride, double* error, double* mass, double* log_scale,
+    double* returned, Py_ssize_t position, double* scratch, double* values, Py_ssize_t stride, double* error,
+    double* mass, double* log_scale,
 ) noexcept nogil:
     cdef Probe probes[TILE]
     cdef Probe* tile[TILE]
@@ -310,18 +333,21 @@ cdef void run_tile(
     cdef Py_ssize_t i, k
     cdef double* sums = scratch + (s.d + s.terms) * LEAF
     cdef double* anchor = sums + TILE * (1 + s.outputs) * LANES
-    cdef bint plain = s.p == s.d and s.terms == 1 and s.shape_size == 1 and not s.compact
+    cdef Mode mode = MUTUAL if returned != NULL else PLAIN if s.plain else GENERAL
     cdef double reach
     for i in range(count):
         t = tile[i] = &probes[i]
         t.at, t.sums, t.own = targets + i * s.d, sums + i * (1 + s.outputs) * LANES, own[i] if own else -1
         t.anchor, t.offset, t.anchor_penalty = anchor, anchor + s.d, 0
+        t.position, t.returned = position + i, returned
         restart(s, t)
-    visit(s, tile, count, top, 0, <vec*>scratch, PLAIN if plain else GENERAL)
+        if mode == MUTUAL:
+            t.limit = s.cut
+    visit(s, tile, count, top, 0, <vec*>scratch, mode)
     for i in range(count):
         t = tile[i]
         log_scale[i] = 0
-        if total(load(t.sums)) < FAR_MASS and not s.compact and s.n > (t.own >= 0):
+        if total(load(t.sums)) < FAR_MASS and mode != MUTUAL and not s.compact and s.n > (t.own >= 0):
             log_scale[i] = -0.5 * anchor_at_nearest(s, t, top, <vec*>scratch)
             restart(s, t)
             visit(s, &t, 1, top, 0, <vec*>scratch, ANCHORED)

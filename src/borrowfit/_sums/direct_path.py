@@ -48,18 +48,22 @@ class DirectPath:
         tree = self.sources.tree(metric if is_sorted else None)
         if is_sorted not in self._packed:
             self._packed[is_sorted] = pack(self.weights, tree.order, self.sources.threads)
-        order = None
+        order, same = None, targets is self.sources.points
         if is_sorted:
-            same = targets is self.sources.points
             order = tree.order if same else spatial_order(targets, metric, _direct.TILE_SIZE, self.sources.threads)
             own = None if own is None else tree.positions()[own]
 
         outputs, pair = len(terms.output_powers), pair_cost(request)
         output_error = np.full(outputs, np.abs(window.shapes).sum(axis=1).prod())
         # The last term allows for powers of z, which is about 9 where skipping starts.
-        cut = 2 * (math.log(n * output_error[0] / max(tol, _EXACT)) + (window.degree + terms.degree) * math.log(9))
+        cut = 2 * (math.log(1.1 * n * output_error[0] / max(tol, _EXACT)) + (window.degree + terms.degree) * math.log(9))
         threads = threads_for(m * (n * pair + 50), self.sources.threads)
         scratch = aligned(threads, _direct.scratch_size(targets.shape[1], len(terms.powers), outputs))
+        returned = None
+        if same and window.plain and terms.degree == 0 and n > 4 * builder.LEAF_SIZE and (own is None or tol > 0):
+            # The cut must then hold for both ends of a pair: a mass of 1, or with luck 1/1000 for a row left out.
+            cut += 0 if own is None else 14
+            returned = aligned(threads, *self._packed[is_sorted].shape, zeroed=True)
 
         # Blocks are whole tiles, so that neither their size nor the thread count changes a result.
         tiles = fewest = max(threads, int(_BLOCK_NS * threads / (n * pair * _direct.TILE_SIZE)))
@@ -79,8 +83,14 @@ class DirectPath:
                 None if own is None else own[rows],
                 cut,
                 scratch,
+                returned,
+                start,
                 sums,
             )
+            if returned is not None:
+                first, skipped = divmod(start, builder.LEAF_SIZE)
+                leaves = returned[:, first : (stop - 1) // builder.LEAF_SIZE + 1].sum(axis=0)
+                sums.values[:] += leaves.transpose(1, 0, 2).reshape(outputs, -1)[:, skipped : skipped + stop - start]
             # `fewest` assumes that no pair is skipped; where most are, longer blocks are as quick.
             quick = time.perf_counter_ns() - began < _BLOCK_NS / 20
             tiles = min(2 * tiles, 32 * fewest) if quick else max(fewest, tiles // 2)

@@ -13,7 +13,12 @@ from borrowfit._sums.lattice cimport Lattice, Place, bin_of, locate, node_of
 cdef enum:
     MAX_ORDER = 16  # also the length of a row of a spline table
     MAX_VECTORS = 8  # that such a row takes, at two lanes
+    MAX_ROW = 16  # vectors in a row of a stencil
     MAX_POWERS = 5
+    TABLE = 256
+    BATCH = 32  # stencils made ahead of their use, so that they have left the store queue by then
+    GROUP = 4
+    SCRATCH = 5000  # doubles for BATCH stencils and GROUP planes, and for aligning them
     AHEAD = 8  # how many points ahead to prefetch when reading in sorted order
     CHUNK = 1024
 
@@ -31,6 +36,7 @@ cdef struct Job:
     Py_ssize_t first_plane, end_plane
     # gather
     const int32_t* exponents  # (term, 3 powers and the output row for each column, or −1)
+    Py_ssize_t first_terms[MAX_POWERS + 1]  # of each power on the first axis
     const double* lower_bins
     double* values
     double* error
@@ -55,137 +61,233 @@ cdef inline Py_ssize_t row_at(const Job* job, Py_ssize_t i, Py_ssize_t stop) noe
     return job.rows[i]
 
 
-cdef inline void add_row(double* into, const vec* row, double factor, Py_ssize_t order) noexcept nogil:
-    cdef Py_ssize_t v
+cdef inline Py_ssize_t row_vectors(Py_ssize_t order, Py_ssize_t p) noexcept nogil:
+    """Where a stencil has many rows, they are padded to aligned vectors, which load and store far faster."""
+    return 2 * order // LANES + (p > 1 and LANES > 2)
+
+
+cdef inline Py_ssize_t prepare(
+    const Job* job, const Place* at, const double* table, Py_ssize_t axis_step, vec weight, vec* out, Py_ssize_t order,
+    Py_ssize_t p,
+) noexcept nogil:
+    """Write a stencil, the last axis' row and then the other axes' splines, and return the offset of its corner."""
+    cdef vec last[MAX_VECTORS]
+    cdef Py_ssize_t v, axis, node = node_of(&job.lattice, at, p), shift = 0
+    if row_vectors(order, p) > 2 * order // LANES:
+        shift = node & (LANES - 1)
+        out[0] = out[2 * order // LANES] = splat(0)
+    spline(table + (p - 1) * axis_step, at.phase[p - 1], last, order)
     for v in range(2 * order // LANES):
-        store(into + v * LANES, load(into + v * LANES) + row[v] * factor)
+        store(<double*>out + shift + v * LANES, doubled(last[v // 2], v % 2) * weight)
+    for axis in range(p - 1):
+        spline(table + axis * axis_step, at.phase[axis], <vec*>outer_spline(out, axis, order, p), order)
+    return node - shift
+
+
+cdef inline const double* outer_spline(const vec* stencil, Py_ssize_t axis, Py_ssize_t order, Py_ssize_t p) noexcept nogil:
+    return <const double*>(stencil + row_vectors(order, p) + axis * ((order + LANES - 1) // LANES))
+
+
+cdef inline Py_ssize_t stencil_vectors(Py_ssize_t order, Py_ssize_t p) noexcept nogil:
+    return row_vectors(order, p) + (p - 1) * ((order + LANES - 1) // LANES)
+
+
+cdef inline Py_ssize_t run_length(const Py_ssize_t* corners, Py_ssize_t count) noexcept nogil:
+    """Stencils with the same corner share one pass over the grid."""
+    cdef Py_ssize_t length = 1
+    while length < min(count, <Py_ssize_t>GROUP) and corners[length] == corners[0]:
+        length += 1
+    return length
+
+
+cdef inline void add_stencils(
+    const Job* job, double* corner, const vec* stencils, Py_ssize_t group, Py_ssize_t first, Py_ssize_t end,
+    Py_ssize_t order, Py_ssize_t p,
+) noexcept nogil:
+    cdef vec rows[GROUP][MAX_ROW]
+    cdef vec sums[MAX_ROW]
+    cdef Py_ssize_t x, y, g, v, size = stencil_vectors(order, p)
+    cdef double* into
+    for x in range(first, end):
+        for g in range(group):
+            for v in range(row_vectors(order, p)):
+                rows[g][v] = stencils[g * size + v] * (outer_spline(stencils + g * size, 0, order, p)[x] if p > 1 else 1)
+        for y in range(order if p == 3 else 1):
+            into = corner + x * job.lattice.strides[0] + y * job.lattice.strides[1]
+            for v in range(row_vectors(order, p)):
+                sums[v] = load(into + v * LANES)
+            for g in range(group):
+                for v in range(row_vectors(order, p)):
+                    sums[v] += rows[g][v] * (outer_spline(stencils + g * size, 1, order, p)[y] if p == 3 else 1)
+            for v in range(row_vectors(order, p)):
+                store(into + v * LANES, sums[v])
 
 
 cdef inline void spread_points(
-    const Job* job, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t order, Py_ssize_t p
+    const Job* job, Py_ssize_t start, Py_ssize_t stop, vec* stencils, Py_ssize_t order, Py_ssize_t p
 ) noexcept nogil:
     cdef Place at
-    cdef vec splines[3][MAX_VECTORS]
-    cdef vec row[MAX_ORDER]
+    cdef Py_ssize_t corners[BATCH]
+    cdef Py_ssize_t planes[BATCH]
+    cdef Py_ssize_t i = start, j, k, count, group, first, end, size = stencil_vectors(order, p)
     cdef vec weight
-    cdef const double* outer = <double*>splines[0]
-    cdef const double* middle = <double*>splines[1]
-    cdef Py_ssize_t i, j, axis, v, x, y
-    cdef double* corner
-    for i in range(start, stop):
-        j = row_at(job, i, stop)
-        if job.rows != NULL:
-            for v in range(2):
-                prefetch(job.weights[v] + job.rows[min(i + AHEAD, stop - 1)] * job.weight_strides[v])
-        if not locate(&job.lattice, job.points + j * job.lattice.d, p, &at):
-            continue
-        for axis in range(p):
-            spline(job.tables, at.phase[axis], splines[axis], order)
-        weight = alternate(
-            (<const double*>(job.weights[0] + j * job.weight_strides[0]))[0],
-            (<const double*>(job.weights[1] + j * job.weight_strides[1]))[0],
-        )
-        for v in range(2 * order // LANES):
-            row[v] = doubled(splines[p - 1][v // 2], v % 2) * weight
-        corner = job.grid + node_of(&job.lattice, &at, p)
-        if at.cell[0] >= job.first_plane:
-            job.bins[bin_of(&job.lattice, &at, p)] += 1
-        if p == 1:
-            add_row(corner, row, 1, order)
-        elif p == 2 and job.first_plane <= at.cell[0] <= job.end_plane - order:
-            for x in range(order):
-                add_row(corner + x * job.lattice.strides[0], row, outer[x], order)
-        else:
-            for x in range(max(0, job.first_plane - at.cell[0]), min(order, job.end_plane - at.cell[0])):
-                for y in range(order if p == 3 else 1):
-                    add_row(
-                        corner + x * job.lattice.strides[0] + y * job.lattice.strides[1], row,
-                        outer[x] * middle[y] if p == 3 else outer[x], order,
-                    )
+    while i < stop:
+        count = 0
+        while i < stop and count < (BATCH if p > 1 else 1):
+            j = row_at(job, i, stop)
+            if job.rows != NULL:
+                for k in range(2):
+                    prefetch(job.weights[k] + job.rows[min(i + AHEAD, stop - 1)] * job.weight_strides[k])
+            i += 1
+            if not locate(&job.lattice, job.points + j * job.lattice.d, p, &at):
+                continue
+            weight = alternate(
+                (<const double*>(job.weights[0] + j * job.weight_strides[0]))[0],
+                (<const double*>(job.weights[1] + j * job.weight_strides[1]))[0],
+            )
+            corners[count] = prepare(job, &at, job.tables, 0, weight, stencils + count * size, order, p)
+            planes[count] = at.cell[0]
+            count += 1
+            if at.cell[0] >= job.first_plane:
+                job.bins[bin_of(&job.lattice, &at, p)] += 1
+        k = 0
+        while k < count:
+            first, end = max(0, job.first_plane - planes[k]), min(order, job.end_plane - planes[k])
+            group = run_length(corners + k, count - k) if p == 3 else 1
+            if p == 1 or (p == 2 and end - first == order):
+                add_stencils(job, job.grid + corners[k], stencils + k * size, 1, 0, order if p == 2 else 1, order, p)
+            elif group == 1:
+                add_stencils(job, job.grid + corners[k], stencils + k * size, 1, first, end, order, p)
+            elif group == 2:
+                add_stencils(job, job.grid + corners[k], stencils + k * size, 2, first, end, order, p)
+            elif group == 3:
+                add_stencils(job, job.grid + corners[k], stencils + k * size, 3, first, end, order, p)
+            else:
+                add_stencils(job, job.grid + corners[k], stencils + k * size, 4, first, end, order, p)
+            k += group
 
 
 cdef inline void contract(
-    const double* rows, Py_ssize_t stride, const vec* weights, vec* out, Py_ssize_t order
+    const double* rows, Py_ssize_t stride, const vec* stencils, Py_ssize_t axis, Py_ssize_t group, vec* out,
+    Py_ssize_t out_step, Py_ssize_t order, Py_ssize_t p,
 ) noexcept nogil:
-    cdef vec sums[MAX_ORDER]
-    cdef Py_ssize_t i, v
-    for v in range(2 * order // LANES):
-        sums[v] = load(rows + v * LANES) * (<const double*>weights)[0]
-    for i in range(1, order):
-        for v in range(2 * order // LANES):
-            sums[v] += load(rows + i * stride + v * LANES) * (<const double*>weights)[i]
-    for v in range(2 * order // LANES):
-        out[v] = sums[v]
+    """Sum rows along one axis, with the splines of each of `group` stencils."""
+    cdef vec sums[GROUP][MAX_ROW]
+    cdef Py_ssize_t i, g, v
+    cdef double weight
+    for g in range(group):
+        for v in range(row_vectors(order, p)):
+            sums[g][v] = splat(0)
+    for i in range(order):
+        for g in range(group):
+            weight = outer_spline(stencils + g * stencil_vectors(order, p), axis, order, p)[i]
+            for v in range(row_vectors(order, p)):
+                sums[g][v] += load(rows + i * stride + v * LANES) * weight
+    for g in range(group):
+        for v in range(row_vectors(order, p)):
+            out[g * out_step + v] = sums[g][v]
+
+
+cdef inline void contract_first(
+    const Job* job, const double* corner, const vec* stencils, Py_ssize_t group, vec* planes, Py_ssize_t order,
+    Py_ssize_t p,
+) noexcept nogil:
+    cdef Py_ssize_t y, rows = order if p == 3 else 1, width = row_vectors(order, p)
+    for y in range(rows):
+        contract(
+            corner + y * job.lattice.strides[1], job.lattice.strides[0], stencils, 0, group, planes + y * width,
+            rows * width, order, p,
+        )
+
+
+cdef inline void finish_terms(
+    const Job* job, const vec* plane, const vec* stencils, Py_ssize_t first, Py_ssize_t end, Py_ssize_t target,
+    Py_ssize_t order, Py_ssize_t p, bint single,
+) noexcept nogil:
+    """Contract the other axes for terms that share their first power. `stencils` has the point's, one for each power."""
+    cdef vec line[MAX_ROW]
+    cdef vec last
+    cdef double pair[2]
+    cdef const int32_t* exponents
+    cdef Py_ssize_t term, v, column, size = 0 if single else stencil_vectors(order, p), width = row_vectors(order, p)
+    for term in range(first, end):
+        exponents = job.exponents + 5 * term
+        if p == 3 and (term == first or exponents[1] != (exponents - 5)[1]):
+            contract(<const double*>plane, width * LANES, stencils + exponents[1] * size, 1, 1, line, 0, order, p)
+        last = splat(0)
+        for v in range(width):
+            last += (line[v] if p == 3 else plane[v]) * stencils[exponents[p - 1] * size + v]
+        pair_totals(last, pair)
+        for column in range(2):
+            if exponents[3 + column] >= 0:
+                job.values[exponents[3 + column] * job.stride + target] = pair[column]
 
 
 cdef inline void gather_points(
-    const Job* job, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t order, Py_ssize_t p, bint single
+    const Job* job, Py_ssize_t start, Py_ssize_t stop, vec* stencils, Py_ssize_t order, Py_ssize_t p, bint single
 ) noexcept nogil:
-    """Terms come sorted by their powers, so that each contraction is redone only when its power changes."""
+    """A target has a stencil for each power of z. Terms come sorted by their powers."""
     cdef Place at
-    cdef vec splines[3][MAX_POWERS][MAX_VECTORS]
-    cdef vec plane[MAX_ORDER * MAX_ORDER]
-    cdef vec line[MAX_ORDER]
-    cdef vec last
-    cdef double pair[2]
-    cdef Py_ssize_t i, axis, power, term, y, v, column, powers = 1 if single else job.powers
-    cdef Py_ssize_t power_of[3]
-    cdef const int32_t* exponents
+    cdef Py_ssize_t corners[BATCH]
+    cdef Py_ssize_t targets[BATCH]
+    cdef Py_ssize_t power_of[BATCH]
+    cdef Py_ssize_t i = start, k, g, power, count, group, powers = 1 if single else job.powers
+    cdef Py_ssize_t size = stencil_vectors(order, p), plane_size = row_vectors(order, p) * (order if p == 3 else 1)
+    cdef vec* planes = stencils + BATCH * size
     cdef const double* corner
-    cdef bint new_plane
-    for i in range(start, stop):
-        if not locate(&job.lattice, job.points + row_at(job, i, stop) * job.lattice.d, p, &at):
-            job.error[i], job.mass[i] = INFINITY, 0
-            for term in range(job.outputs):
-                job.values[term * job.stride + i] = 0
-            continue
-        job.error[i] = job.bins[bin_of(&job.lattice, &at, p)]
-        if job.lower_bins != NULL:
-            job.mass[i] = job.lower_bins[bin_of(&job.lattice, &at, p)]
-        for axis in range(p):
-            for power in range(powers):
-                spline(
-                    job.tables + (axis * powers + power) * MAX_ORDER * MAX_ORDER, at.phase[axis],
-                    splines[axis][power], order,
-                )
-        corner = job.grid + node_of(&job.lattice, &at, p)
-        for term in range(1 if single else job.terms):
-            exponents = job.exponents + 5 * term
-            for axis in range(p):
-                power_of[axis] = 0 if single else exponents[axis]
-            new_plane = term == 0 or exponents[0] != (exponents - 5)[0]
-            if p == 1:
-                for v in range(2 * order // LANES):
-                    line[v] = load(corner + v * LANES)
-            elif p == 2:
-                if new_plane:
-                    contract(corner, job.lattice.strides[0], splines[0][power_of[0]], line, order)
+    while i < stop:
+        count = 0
+        while i < stop and count + powers <= (BATCH if p > 1 else powers):
+            if locate(&job.lattice, job.points + row_at(job, i, stop) * job.lattice.d, p, &at):
+                job.error[i] = job.bins[bin_of(&job.lattice, &at, p)]
+                if job.lower_bins != NULL:
+                    job.mass[i] = job.lower_bins[bin_of(&job.lattice, &at, p)]
+                for power in range(powers):
+                    corners[count] = prepare(
+                        job, &at, job.tables + power * TABLE, powers * TABLE, splat(1), stencils + count * size, order, p
+                    )
+                    targets[count], power_of[count] = i, power
+                    count += 1
             else:
-                if new_plane:
-                    for y in range(order):
-                        contract(
-                            corner + y * job.lattice.strides[1], job.lattice.strides[0], splines[0][power_of[0]],
-                            plane + y * (2 * order // LANES), order,
-                        )
-                if new_plane or exponents[1] != (exponents - 5)[1]:
-                    contract(<double*>plane, 2 * order, splines[1][power_of[1]], line, order)
-            last = splat(0)
-            for v in range(2 * order // LANES):
-                last += line[v] * doubled(splines[p - 1][power_of[p - 1]][v // 2], v % 2)
-            pair_totals(last, pair)
-            for column in range(2):
-                if exponents[3 + column] >= 0:
-                    job.values[exponents[3 + column] * job.stride + i] = pair[column]
+                job.error[i], job.mass[i] = INFINITY, 0
+                for k in range(job.outputs):
+                    job.values[k * job.stride + i] = 0
+            i += 1
+        k = 0
+        while k < count:
+            corner = job.grid + corners[k]
+            group = 1 if p == 1 or (p == 2 and single) else run_length(corners + k, count - k)
+            if p == 1:
+                pass
+            elif group == 1:
+                contract_first(job, corner, stencils + k * size, 1, planes, order, p)
+            elif group == 2:
+                contract_first(job, corner, stencils + k * size, 2, planes, order, p)
+            elif group == 3:
+                contract_first(job, corner, stencils + k * size, 3, planes, order, p)
+            else:
+                contract_first(job, corner, stencils + k * size, 4, planes, order, p)
+            for g in range(group):
+                power = 0 if single else power_of[k + g]
+                finish_terms(
+                    job, planes + g * plane_size if p > 1 else <vec*>corner, stencils + (k + g - power) * size,
+                    0 if single else job.first_terms[power], 1 if single else job.first_terms[power + 1], targets[k + g],
+                    order, p, single,
+                )
+            k += group
 
 
 cdef inline void run_fixed(Job job, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t order, Py_ssize_t p) noexcept nogil:
     # The job is a private copy, so that the compiler knows that stores to the grid leave it alone.
+    cdef vec few[MAX_POWERS * MAX_ROW]
+    cdef double memory[SCRATCH]
+    cdef vec* stencils = &few[0] if p == 1 else <vec*>(memory + (-(<size_t>memory // 8) & 7))
     if job.values == NULL:
-        spread_points(&job, start, stop, order, p)
+        spread_points(&job, start, stop, stencils, order, p)
     elif job.terms == 1:
-        gather_points(&job, start, stop, order, p, True)
+        gather_points(&job, start, stop, stencils, order, p, True)
     else:
-        gather_points(&job, start, stop, order, p, False)
+        gather_points(&job, start, stop, stencils, order, p, False)
 
 
 cdef inline void run_order(const Job* job, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t order) noexcept nogil:
@@ -242,7 +344,7 @@ def gather(
     cdef double[:, ::1] values = sums.values
     cdef double[::1] error = sums.error, mass = sums.mass
     cdef Job job
-    cdef Py_ssize_t start, m = values.shape[1], chunk = CHUNK
+    cdef Py_ssize_t start, power, term, m = values.shape[1], chunk = CHUNK
     job.lattice, job.order, job.tables, job.points = lattice, order, &tables[0, 0, 0, 0], &points[0, 0]
     job.rows = &rows[0] if rows is not None else NULL
     job.powers, job.terms, job.exponents = tables.shape[1], exponents.shape[0], &exponents[0, 0]
@@ -250,5 +352,9 @@ def gather(
     job.lower_bins = &lower_bins[0] if lower_bins is not None else NULL
     job.values, job.error, job.mass, job.stride = &values[0, 0], &error[0], &mass[0], m
     job.outputs = values.shape[0]
+    for power in range(job.powers + 1):
+        job.first_terms[power] = 0
+        for term in range(job.terms):
+            job.first_terms[power] += exponents[term, 0] < power
     for start in prange(0, m, chunk, nogil=True, num_threads=threads, schedule="guided"):
         run(&job, start, min(m, start + chunk))

@@ -33,8 +33,8 @@ class GridPath:
         self.cells = [int(extent) + 1 for extent in (region.grid_high - region.grid_low) * self.per_unit]
         self.shape = [cells + self.made.order - 1 for cells in self.cells]
         if p > 1:
-            # An odd number of cache lines in a row keeps a stencil's rows out of each other's cache sets.
-            self.shape[-1] = (whole_lines(2 * self.shape[-1]) | 8) // 2
+            # A stencil's rows are padded by up to a cache line. An odd number of lines keeps them in different sets.
+            self.shape[-1] = (whole_lines(2 * self.shape[-1] + 8) | 8) // 2
         if p > 2:
             self.shape[1] |= 1
         self.bin_shape = [((cells - 1) >> self.made.bin_shift) + 1 for cells in self.cells]
@@ -82,7 +82,7 @@ class GridPath:
     def _sort(self, lattice: dict[str, Any], points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows inside the lattice's box, in order of cell, and where each plane's rows start."""
         plane = self.size // self.shape[0]
-        shift = max(4, (self.size // len(points)).bit_length())
+        shift = max(3, (self.size // (16 * len(points))).bit_length())
         keys_per_plane = (plane >> shift) + 1
         starts = np.zeros(self.cells[0] * keys_per_plane + 2, dtype=np.int32)
         keys, rows = np.empty(len(points), dtype=np.int32), np.empty(len(points), dtype=np.int64)

@@ -46,6 +46,11 @@ class Window:
         return sum(map(len, self.polynomials)) - self.p
 
     @property
+    def plain(self) -> bool:
+        """Whether this is the Gaussian itself, on continuous covariates alone."""
+        return not (self.compact or self.levels or self.degree)
+
+    @property
     def shapes(self) -> np.ndarray:
         return _padded(self.polynomials)
 
