@@ -27,6 +27,7 @@ endif
 hot_modules = [
   '_sums/rho',
   '_kernel/solve',
+  '_sums/cells',
   '_sums/columns',
   '_sums/convolve',
   '_sums/direct',
@@ -35,7 +36,6 @@ hot_modules = [
 ]
 plain_modules = [
   '_native/machine',
-  '_sums/cells',
   '_sums/tree',
 ]
 

@@ -25,6 +25,9 @@ cdef extern from *:
                                                       (vec)((less_ & (vec_bits)(yes)) | (~less_ & (vec_bits)(no))); })
     #define vabs(v) ((vec)((vec_bits)(v) & 0x7fffffffffffffffULL))
     #define add_to_exponent(v, whole) ((vec)((vec_bits)(v) + ((vec_bits)(whole) << 52)))
+    #define ROUNDER 6755399441055744.0
+    #define vfloor(x) __extension__({ vec x_ = (x), r_ = (x_ + ROUNDER) - ROUNDER; where_less(x_, r_, r_ - 1, r_); })
+    #define store_integers(p, v) store(p, (vec)((vec_bits)((v) + ROUNDER) - (vec_bits)splat(ROUNDER)))
     #ifdef X86
     #include <immintrin.h>
     #define vmin X86(min)
@@ -63,6 +66,10 @@ cdef extern from *:
     vec where_less(vec a, vec b, vec yes, vec no) noexcept nogil
     vec vabs(vec v) noexcept nogil
     vec add_to_exponent(vec v, vec whole) noexcept nogil
+    # Adding 1.5 * 2**52 rounds to an integer and leaves it in the low bits. These hold below 2**51 in size.
+    const double ROUNDER
+    vec vfloor(vec x) noexcept nogil
+    void store_integers(void* p, vec whole) noexcept nogil
     # Both return b where either is NaN.
     vec vmin(vec a, vec b) noexcept nogil
     vec vmax(vec a, vec b) noexcept nogil
@@ -83,9 +90,8 @@ cdef inline double total(vec v) noexcept nogil:
 
 cdef inline vec exp2(vec x) noexcept nogil:
     """2**x to 1e-15 for |x| <= 1020; the caller clamps. Compilers do not vectorise libm's."""
-    # Adding 1.5 * 2**52 rounds to an integer and leaves it in the low bits.
-    cdef vec whole = x + 6755399441055744.0
-    cdef vec r = x - (whole - 6755399441055744.0)
+    cdef vec whole = x + ROUNDER
+    cdef vec r = x - (whole - ROUNDER)
     # Chebyshev interpolant of (2**r - 1) / r on [-1/2, 1/2].
     cdef vec s = r * 7.070977866508138e-09 + 1.0205905413765595e-07
     s = s * r + 1.3215451633221434e-06

@@ -3,20 +3,23 @@
 from cython.parallel cimport prange
 from libc.stdint cimport int32_t, int64_t
 
-from borrowfit._sums.lattice cimport Lattice, Place, locate
+from borrowfit._sums.lattice cimport BATCH, Batch, Lattice, locate
 
 
-cdef inline int32_t key_of(
-    const Lattice* g, const double* point, Py_ssize_t shift, Py_ssize_t keys_per_plane
+cdef void find_keys(
+    const Lattice* g, const double* points, Py_ssize_t start, Py_ssize_t n, Py_ssize_t shift,
+    Py_ssize_t keys_per_plane, int32_t* keys,
 ) noexcept nogil:
-    cdef Place at
-    cdef Py_ssize_t axis, within
-    if not locate(g, point, g.p, &at):
-        return -1
-    within = at.category * g.strides[0]
-    for axis in range(1, g.p):
-        within += at.cell[axis] * g.strides[axis]
-    return <int32_t>(at.cell[0] * keys_per_plane + (within >> shift))
+    cdef Batch at
+    cdef Py_ssize_t i, count = min(<Py_ssize_t>BATCH, n - start)
+    if g.p == 3:
+        locate(g, points, NULL, start, count, n, 3, &at)
+    else:
+        locate(g, points, NULL, start, count, n, g.p, &at)
+    for i in range(count):
+        keys[start + i] = -1 if at.nodes[i] < 0 else <int32_t>(
+            at.planes[i] * keys_per_plane + ((at.nodes[i] - at.planes[i] * g.strides[0]) >> shift)
+        )
 
 
 def sort_by_cell(
@@ -27,12 +30,15 @@ def sort_by_cell(
 
     `starts` comes zeroed, two longer than the number of keys, and leaves with the first position of each key.
     """
-    cdef Py_ssize_t i, n = points.shape[0]
+    cdef Py_ssize_t i, n = points.shape[0], step = BATCH
+    # With the categories next to each other in a plane, the keys have no gaps.
+    lattice.category_stride = lattice.strides[0]
     with nogil:
-        for i in prange(n, num_threads=threads, schedule="static"):
-            keys[i] = key_of(&lattice, &points[i, 0], shift, keys_per_plane)
+        for i in prange(0, n, step, num_threads=threads, schedule="static"):
+            find_keys(&lattice, &points[0, 0], i, n, shift, keys_per_plane, &keys[0])
         for i in range(n):
-            starts[keys[i] + 2] += keys[i] >= 0
+            if keys[i] >= 0:
+                starts[keys[i] + 2] += 1
         for i in range(2, starts.shape[0]):
             starts[i] += starts[i - 1]
         for i in range(n):

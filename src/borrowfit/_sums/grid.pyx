@@ -8,7 +8,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 
 from borrowfit._native.simd cimport LANES, alternate, doubled, load, pair_totals, prefetch, splat, store, vec
-from borrowfit._sums.lattice cimport Lattice, Place, bin_of, locate, node_of
+from borrowfit._sums.lattice cimport BATCH, Batch, Lattice, locate
 
 cdef enum:
     MAX_ORDER = 16  # also the length of a row of a spline table
@@ -16,10 +16,8 @@ cdef enum:
     MAX_ROW = 16  # vectors in a row of a stencil
     MAX_POWERS = 5
     TABLE = 256
-    BATCH = 32  # stencils made ahead of their use, so that they have left the store queue by then
     GROUP = 4
-    SCRATCH = 5000  # doubles for BATCH stencils and GROUP planes, and for aligning them
-    AHEAD = 8  # how many points ahead to prefetch when reading in sorted order
+    SCRATCH = 11528  # doubles in a batch of the largest stencils at every power, and a cache line to align them
     CHUNK = 1024
 
 cdef struct Job:
@@ -45,20 +43,16 @@ cdef struct Job:
 
 
 cdef inline void spline(const double* table, double phase, vec* out, Py_ssize_t order) noexcept nogil:
+    # Even and odd powers apart, which halves the chain of dependent operations.
     cdef Py_ssize_t v, k
-    cdef vec value
+    cdef vec even, odd, x = splat(phase), square = x * x
     for v in range((order + LANES - 1) // LANES):
-        value = load(table + (order - 1) * MAX_ORDER + v * LANES)
-        for k in range(order - 2, -1, -1):
-            value = value * phase + load(table + k * MAX_ORDER + v * LANES)
-        out[v] = value
-
-
-cdef inline Py_ssize_t row_at(const Job* job, Py_ssize_t i, Py_ssize_t stop) noexcept nogil:
-    if job.rows == NULL:
-        return i
-    prefetch(job.points + job.rows[min(i + AHEAD, stop - 1)] * job.lattice.d)
-    return job.rows[i]
+        even = load(table + (order - 2) * MAX_ORDER + v * LANES)
+        odd = load(table + (order - 1) * MAX_ORDER + v * LANES)
+        for k in range(order - 4, -1, -2):
+            even = even * square + load(table + k * MAX_ORDER + v * LANES)
+            odd = odd * square + load(table + (k + 1) * MAX_ORDER + v * LANES)
+        out[v] = odd * x + even
 
 
 cdef inline Py_ssize_t row_vectors(Py_ssize_t order, Py_ssize_t p) noexcept nogil:
@@ -67,20 +61,20 @@ cdef inline Py_ssize_t row_vectors(Py_ssize_t order, Py_ssize_t p) noexcept nogi
 
 
 cdef inline Py_ssize_t prepare(
-    const Job* job, const Place* at, const double* table, Py_ssize_t axis_step, vec weight, vec* out, Py_ssize_t order,
+    const Batch* at, Py_ssize_t i, const double* table, Py_ssize_t axis_step, vec weight, vec* out, Py_ssize_t order,
     Py_ssize_t p,
 ) noexcept nogil:
     """Write a stencil, the last axis' row and then the other axes' splines, and return the offset of its corner."""
     cdef vec last[MAX_VECTORS]
-    cdef Py_ssize_t v, axis, node = node_of(&job.lattice, at, p), shift = 0
+    cdef Py_ssize_t v, axis, node = at.nodes[i], shift = 0
     if row_vectors(order, p) > 2 * order // LANES:
         shift = node & (LANES - 1)
         out[0] = out[2 * order // LANES] = splat(0)
-    spline(table + (p - 1) * axis_step, at.phase[p - 1], last, order)
+    spline(table + (p - 1) * axis_step, at.phases[p - 1][i], last, order)
     for v in range(2 * order // LANES):
         store(<double*>out + shift + v * LANES, doubled(last[v // 2], v % 2) * weight)
     for axis in range(p - 1):
-        spline(table + axis * axis_step, at.phase[axis], <vec*>outer_spline(out, axis, order, p), order)
+        spline(table + axis * axis_step, at.phases[axis][i], <vec*>outer_spline(out, axis, order, p), order)
     return node - shift
 
 
@@ -126,36 +120,44 @@ cdef inline void add_stencils(
 cdef inline void spread_points(
     const Job* job, Py_ssize_t start, Py_ssize_t stop, vec* stencils, Py_ssize_t order, Py_ssize_t p
 ) noexcept nogil:
-    cdef Place at
+    cdef Batch at
     cdef Py_ssize_t corners[BATCH]
     cdef Py_ssize_t planes[BATCH]
-    cdef Py_ssize_t i = start, j, k, count, group, first, end, size = stencil_vectors(order, p)
+    cdef Py_ssize_t i, j, k, count, group, first, end, size = stencil_vectors(order, p)
     cdef vec weight
-    while i < stop:
+    while start < stop:
+        locate(&job.lattice, job.points, job.rows, start, min(stop - start, <Py_ssize_t>BATCH), stop, p, &at)
+        # A batch of stencils is made before any is used, so that they have left the store queue by then.
         count = 0
-        while i < stop and count < (BATCH if p > 1 else 1):
-            j = row_at(job, i, stop)
-            if job.rows != NULL:
-                for k in range(2):
-                    prefetch(job.weights[k] + job.rows[min(i + AHEAD, stop - 1)] * job.weight_strides[k])
-            i += 1
-            if not locate(&job.lattice, job.points + j * job.lattice.d, p, &at):
+        for i in range(min(stop - start, <Py_ssize_t>BATCH)):
+            if at.nodes[i] < 0:
                 continue
+            j = start + i
+            if p > 1 and job.rows != NULL:
+                for k in range(2):
+                    prefetch(job.weights[k] + job.rows[min(j + BATCH, stop - 1)] * job.weight_strides[k])
+                j = job.rows[j]
             weight = alternate(
                 (<const double*>(job.weights[0] + j * job.weight_strides[0]))[0],
                 (<const double*>(job.weights[1] + j * job.weight_strides[1]))[0],
             )
-            corners[count] = prepare(job, &at, job.tables, 0, weight, stencils + count * size, order, p)
-            planes[count] = at.cell[0]
-            count += 1
-            if at.cell[0] >= job.first_plane:
-                job.bins[bin_of(&job.lattice, &at, p)] += 1
+            if p == 1 or at.planes[i] >= job.first_plane:
+                job.bins[at.bins[i]] += 1
+            k = prepare(&at, i, job.tables, 0, weight, stencils + count * size, order, p)
+            if p == 1:
+                add_stencils(job, job.grid + k, stencils, 1, 0, 1, order, p)
+            else:
+                corners[count], planes[count] = k, at.planes[i]
+                count += 1
+        start += BATCH
         k = 0
         while k < count:
-            first, end = max(0, job.first_plane - planes[k]), min(order, job.end_plane - planes[k])
+            first, end = 0, order
+            if job.rows != NULL:
+                first, end = max(0, job.first_plane - planes[k]), min(order, job.end_plane - planes[k])
             group = run_length(corners + k, count - k) if p == 3 else 1
-            if p == 1 or (p == 2 and end - first == order):
-                add_stencils(job, job.grid + corners[k], stencils + k * size, 1, 0, order if p == 2 else 1, order, p)
+            if p == 2 and end - first == order:
+                add_stencils(job, job.grid + corners[k], stencils + k * size, 1, 0, order, order, p)
             elif group == 1:
                 add_stencils(job, job.grid + corners[k], stencils + k * size, 1, first, end, order, p)
             elif group == 2:
@@ -201,15 +203,15 @@ cdef inline void contract_first(
 
 
 cdef inline void finish_terms(
-    const Job* job, const vec* plane, const vec* stencils, Py_ssize_t first, Py_ssize_t end, Py_ssize_t target,
-    Py_ssize_t order, Py_ssize_t p, bint single,
+    const Job* job, const vec* plane, const vec* stencils, Py_ssize_t size, Py_ssize_t first, Py_ssize_t end,
+    Py_ssize_t target, Py_ssize_t order, Py_ssize_t p,
 ) noexcept nogil:
-    """Contract the other axes for terms that share their first power. `stencils` has the point's, one for each power."""
+    """Contract the other axes for terms that share their first power. Stencils of successive powers lie `size` apart."""
     cdef vec line[MAX_ROW]
     cdef vec last
     cdef double pair[2]
     cdef const int32_t* exponents
-    cdef Py_ssize_t term, v, column, size = 0 if single else stencil_vectors(order, p), width = row_vectors(order, p)
+    cdef Py_ssize_t term, v, column, width = row_vectors(order, p)
     for term in range(first, end):
         exponents = job.exponents + 5 * term
         if p == 3 and (term == first or exponents[1] != (exponents - 5)[1]):
@@ -227,39 +229,39 @@ cdef inline void gather_points(
     const Job* job, Py_ssize_t start, Py_ssize_t stop, vec* stencils, Py_ssize_t order, Py_ssize_t p, bint single
 ) noexcept nogil:
     """A target has a stencil for each power of z. Terms come sorted by their powers."""
-    cdef Place at
-    cdef Py_ssize_t corners[BATCH]
-    cdef Py_ssize_t targets[BATCH]
-    cdef Py_ssize_t power_of[BATCH]
-    cdef Py_ssize_t i = start, k, g, power, count, group, powers = 1 if single else job.powers
+    cdef Batch at
+    cdef Py_ssize_t corners[BATCH * MAX_POWERS]
+    cdef Py_ssize_t targets[BATCH * MAX_POWERS]
+    cdef Py_ssize_t power_of[BATCH * MAX_POWERS]
+    cdef Py_ssize_t i, k, g, power, count, group, powers = 1 if single else job.powers
     cdef Py_ssize_t size = stencil_vectors(order, p), plane_size = row_vectors(order, p) * (order if p == 3 else 1)
-    cdef vec* planes = stencils + BATCH * size
+    cdef vec planes[GROUP * MAX_ORDER * MAX_ROW]
     cdef const double* corner
-    while i < stop:
+    while start < stop:
+        locate(&job.lattice, job.points, job.rows, start, min(stop - start, <Py_ssize_t>BATCH), stop, p, &at)
         count = 0
-        while i < stop and count + powers <= (BATCH if p > 1 else powers):
-            if locate(&job.lattice, job.points + row_at(job, i, stop) * job.lattice.d, p, &at):
-                job.error[i] = job.bins[bin_of(&job.lattice, &at, p)]
-                if job.lower_bins != NULL:
-                    job.mass[i] = job.lower_bins[bin_of(&job.lattice, &at, p)]
-                for power in range(powers):
-                    corners[count] = prepare(
-                        job, &at, job.tables + power * TABLE, powers * TABLE, splat(1), stencils + count * size, order, p
-                    )
-                    targets[count], power_of[count] = i, power
-                    count += 1
-            else:
-                job.error[i], job.mass[i] = INFINITY, 0
+        for i in range(min(stop - start, <Py_ssize_t>BATCH)):
+            if at.nodes[i] < 0:
+                job.error[start + i], job.mass[start + i] = INFINITY, 0
                 for k in range(job.outputs):
-                    job.values[k * job.stride + i] = 0
-            i += 1
+                    job.values[k * job.stride + start + i] = 0
+                continue
+            job.error[start + i] = job.bins[at.bins[i]]
+            if job.lower_bins != NULL:
+                job.mass[start + i] = job.lower_bins[at.bins[i]]
+            for power in range(powers):
+                k = prepare(&at, i, job.tables + power * TABLE, powers * TABLE, splat(1), stencils + count * size, order, p)
+                if p == 1:
+                    finish_terms(job, <vec*>(job.grid + k), stencils, 0, power, power + 1, start + i, order, p)
+                else:
+                    corners[count], targets[count], power_of[count] = k, start + i, power
+                    count += 1
+        start += BATCH
         k = 0
         while k < count:
             corner = job.grid + corners[k]
-            group = 1 if p == 1 or (p == 2 and single) else run_length(corners + k, count - k)
-            if p == 1:
-                pass
-            elif group == 1:
+            group = 1 if p == 2 and single else run_length(corners + k, count - k)
+            if group == 1:
                 contract_first(job, corner, stencils + k * size, 1, planes, order, p)
             elif group == 2:
                 contract_first(job, corner, stencils + k * size, 2, planes, order, p)
@@ -270,18 +272,17 @@ cdef inline void gather_points(
             for g in range(group):
                 power = 0 if single else power_of[k + g]
                 finish_terms(
-                    job, planes + g * plane_size if p > 1 else <vec*>corner, stencils + (k + g - power) * size,
+                    job, planes + g * plane_size, stencils + (k + g - power) * size, 0 if single else size,
                     0 if single else job.first_terms[power], 1 if single else job.first_terms[power + 1], targets[k + g],
-                    order, p, single,
+                    order, p,
                 )
             k += group
 
 
 cdef inline void run_fixed(Job job, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t order, Py_ssize_t p) noexcept nogil:
     # The job is a private copy, so that the compiler knows that stores to the grid leave it alone.
-    cdef vec few[MAX_POWERS * MAX_ROW]
     cdef double memory[SCRATCH]
-    cdef vec* stencils = &few[0] if p == 1 else <vec*>(memory + (-(<size_t>memory // 8) & 7))
+    cdef vec* stencils = <vec*>(memory + (-(<size_t>memory // 8) & 7))
     if job.values == NULL:
         spread_points(&job, start, stop, stencils, order, p)
     elif job.terms == 1:

@@ -10,13 +10,12 @@ import numpy as np
 from .._native.cpu import load
 from .._native.threads import threads_for
 from .buffers import aligned, whole_lines
-from .cells import sort_by_cell
 from .cloud import Cloud
 from .regions import Region
 from .request import Request, Sums, Terms
 from .splines import PROFILE_REACH
 
-_grid, _convolve = load("_sums.grid"), load("_sums.convolve")
+_cells, _convolve, _grid = load("_sums.cells"), load("_sums.convolve"), load("_sums.grid")
 
 _CACHED_DOUBLES = 2**21  # a larger grid is too slow to visit in random order
 _ROUND_NS = 3e8  # between returns to Python, so that Ctrl-C lands
@@ -67,7 +66,7 @@ class GridPath:
         return {
             "p": p,
             "d": p + len(levels),
-            "bin_shift": self.made.bin_shift,
+            "bins_per_cell": 2.0**-self.made.bin_shift,
             "origin": origin.tolist() + padding,
             "per_unit": self.per_unit.tolist() + padding,
             "low": ((low - origin) * self.per_unit).tolist() + padding,
@@ -87,7 +86,7 @@ class GridPath:
         starts = np.zeros(self.cells[0] * keys_per_plane + 2, dtype=np.int32)
         keys, rows = np.empty(len(points), dtype=np.int32), np.empty(len(points), dtype=np.int64)
         threads = threads_for(3 * len(points), self.sources.threads)
-        sort_by_cell(lattice, points, shift, keys_per_plane, keys, starts, rows, threads)
+        _cells.sort_by_cell(lattice, points, shift, keys_per_plane, keys, starts, rows, threads)
         return rows[: starts[-1]], starts[: -1 : keys_per_plane]
 
     def _spread(

@@ -15,6 +15,9 @@ from .request import Request, Sums
 
 _columns = load("_sums.columns")
 
+# The relative error of a grid is a few hundred times larger at five bandwidths from the sources than among them.
+_SECOND_TRY = 1e-3
+
 
 class SumPlan:
     """Sources and their weight columns, ready for any kernel, bandwidth and targets."""
@@ -28,59 +31,84 @@ class SumPlan:
 
         With `leave_out`, the targets are the first rows of the sources, and each omits itself.
         """
-        job = _Job(request, targets, self.sources.threads)
-        regions = choose_regions(self.sources, targets, request)
-        for region in regions:
-            blocks = GridPath(self.sources, self.weights, request, region).blocks(job.points, len(regions) > 1)
-            job.take(self._without_own(blocks, request) if leave_out else blocks)
-        if regions and job.narrow():
-            job.take(self._from_neighbours(job, leave_out))
-        if request.tol > 0 and not regions and not request.window.compact:
-            job.take(self._direct.blocks(request, job.points, job.row_numbers() if leave_out else None, request.tol))
+        job = _Job(request, targets, leave_out)
+        if self._use_grids(job, request, 0.0):
+            self._use_neighbours(job)
+        elif request.tol > 0 and not request.window.compact:
+            job.take(self._direct.blocks(request, job.targets.points, job.own(), request.tol))
         if job.narrow():
-            job.take(self._direct.blocks(request, job.points, job.row_numbers() if leave_out else None, 0), final=True)
+            job.take(self._direct.blocks(request, job.targets.points, job.own(), 0), final=True)
         return job.results
 
-    def _without_own(self, blocks: Iterable[Sums], request: Request) -> Iterator[Sums]:
-        """Subtract each target's own term. Where that cancels badly, the unchanged error bound now fails."""
-        at_zero = request.window.shapes[:, 0].prod()
-        firsts = np.cumsum(request.terms.counts) - request.terms.counts
-        for sums in blocks:
-            for first, weights in zip(firsts, self.weights, strict=True):
-                sums.values[first] -= weights[sums.rows] if at_zero == 1 else at_zero * weights[sums.rows]
-            if request.needs_mass:
-                np.subtract(sums.mass, 1, out=sums.mass)
-            yield sums
+    def _use_grids(self, job: "_Job", request: Request, dropped: float) -> bool:
+        """Serve the targets that repay a grid, and say whether any did."""
+        regions = choose_regions(self.sources, job.targets, request)
+        for region in regions:
+            grid = GridPath(self.sources, self.weights, request, region._replace(dropped=region.dropped + dropped))
+            blocks = grid.blocks(job.targets.points, len(regions) > 1)
+            job.take(_without_own(blocks, request, job.own_weights(self.weights)) if job.leave_out else blocks)
+        return bool(regions)
 
-    def _from_neighbours(self, job: "_Job", leave_out: bool) -> Iterator[Sums]:
-        """Exact sums over the sources near the targets that a grid left, which saves sorting all the others."""
-        window, degree = job.request.window, job.request.window.degree + job.request.terms.degree
+    def _use_neighbours(self, job: "_Job") -> None:
+        """Serve the targets that the grids left from the sources near them, which saves sorting all the others."""
+        if not job.narrow():
+            return
+        request = job.request._replace(tol=job.request.tol * _SECOND_TRY)
+        window, degree = request.window, request.window.degree + request.terms.degree
         # Far enough to serve targets whose mass is a millionth of one source's.
         reach = math.sqrt(2 * math.log(len(self.sources) * 10.0**degree * 1e6 / job.request.tol))
-        rows = near(self.sources, job.points, window.scales[: window.p] / reach)
-        if len(rows) == 0:
-            return
-        path = DirectPath(Cloud(self.sources.points[rows], self.sources.n_threads), [w[rows] for w in self.weights])
-        own = np.searchsorted(rows, job.row_numbers()) if leave_out else None
-        log_dropped = math.log(len(self.sources) * reach**degree) - reach**2 / 2
-        for sums in path.blocks(job.request, job.points, own, job.request.tol * 1e-3):
-            assert sums.log_scale is not None
-            np.add(sums.error, np.exp(np.minimum(log_dropped - sums.log_scale, 700)), out=sums.error)
-            yield sums
+        dropped = len(self.sources) * reach**degree * math.exp(-(reach**2) / 2)
+        job.source_rows = rows = near(self.sources, job.targets.points, window.scales[: window.p] / reach)
+        if len(rows):
+            nearby = Cloud(self.sources.points.take(rows, axis=0), self.sources.n_threads)
+            plan = SumPlan(nearby, [weights[rows] for weights in self.weights])
+            plan._use_grids(job, request, dropped)
+            if job.narrow():
+                job.take(_with_error(plan._direct.blocks(request, job.targets.points, job.own(), request.tol), dropped))
+        job.source_rows = None
+
+
+def _without_own(blocks: Iterable[Sums], request: Request, own_weights: list[np.ndarray]) -> Iterator[Sums]:
+    """Subtract each target's own term. Where that cancels badly, the unchanged error bound now fails."""
+    at_zero = request.window.shapes[:, 0].prod()
+    firsts = np.cumsum(request.terms.counts) - request.terms.counts
+    for sums in blocks:
+        for first, weights in zip(firsts, own_weights, strict=True):
+            sums.values[first] -= weights[sums.rows] if at_zero == 1 else at_zero * weights[sums.rows]
+        if request.needs_mass:
+            np.subtract(sums.mass, 1, out=sums.mass)
+        yield sums
+
+
+def _with_error(blocks: Iterable[Sums], extra: float) -> Iterator[Sums]:
+    for sums in blocks:
+        assert sums.log_scale is not None
+        np.add(sums.error, extra * np.exp(np.minimum(-sums.log_scale, 600)), out=sums.error)
+        yield sums
 
 
 class _Job:
     """The results so far, and the targets that still lack one."""
 
-    def __init__(self, request: Request, targets: Cloud, threads: int) -> None:
-        self.request, self.threads = request, threads
+    def __init__(self, request: Request, targets: Cloud, leave_out: bool) -> None:
+        self.request, self.targets, self.leave_out = request, targets, leave_out
         self.results = np.empty((len(targets), request.width))
+        self.source_rows: np.ndarray | None = None  # set while only some of the sources are in use
         self._all, self._done = targets.points, np.zeros(len(targets), dtype=np.uint8)
-        self.points = targets.points
         self._rows: np.ndarray | None = None
 
-    def row_numbers(self) -> np.ndarray:
-        return np.arange(len(self.points), dtype=np.int64) if self._rows is None else self._rows
+    def own(self) -> np.ndarray | None:
+        """The source that each remaining target leaves out."""
+        if not self.leave_out:
+            return None
+        rows = np.arange(len(self.targets), dtype=np.int64) if self._rows is None else self._rows
+        return rows if self.source_rows is None else np.searchsorted(self.source_rows, rows)
+
+    def own_weights(self, weights: list[np.ndarray]) -> list[np.ndarray]:
+        if self._rows is None and self.source_rows is None:
+            return weights
+        own = self.own()
+        return [column[own] for column in weights]
 
     def narrow(self) -> bool:
         """Keep to the targets without a result, and say whether there are any."""
@@ -89,7 +117,7 @@ class _Job:
             return False
         if done.any():
             self._rows = np.flatnonzero(~done)
-            self.points = self._all[self._rows]
+            self.targets = Cloud(self._all.take(self._rows, axis=0), self.targets.n_threads)
         return True
 
     def take(self, blocks: Iterable[Sums], final: bool = False) -> None:
@@ -102,4 +130,5 @@ class _Job:
             self.request.finish(sums._replace(rows=rows), results, kept)
             if final:
                 kept[:] = 1
-            _columns.scatter(results, kept, rows, self.results, self._done, threads_for(5 * len(rows), self.threads))
+            threads = threads_for(5 * len(rows), self.targets.threads)
+            _columns.scatter(results, kept, rows, self.results, self._done, threads)

@@ -42,12 +42,15 @@ class _Costs:
         self.pairs = (len(terms.counts) + 1) // 2
         self.categories, self.mixing = math.prod(window.levels), sum(window.levels)
         self.max_cells = max(2**22, 16 * max(self.n, self.m))
-        tol = 2.0 ** math.floor(math.log2(min(request.tol, 1e-2)))
-        found = (recipe(order, window.polynomials, terms.degree, tol, request.needs_mass) for order in ORDERS)
-        self.recipes = [candidate for candidate in found if candidate is not None]
+        self.request = request
+        self.recipes = [made for order in ORDERS if (made := self.recipe(order, request.tol)) is not None]
         growth = np.abs(window.shapes).sum(axis=1).prod() * 10.0 ** (window.degree + terms.degree)
-        self.dropped = tol / 30
+        self.dropped = request.tol / 50
         self.halo = math.sqrt(2 * math.log(self.n * growth / self.dropped))
+
+    def recipe(self, order: int, tol: float) -> Recipe | None:
+        rounded = 2.0 ** math.floor(math.log2(min(tol, 1e-2)))
+        return recipe(order, self.request.window.polynomials, self.terms.degree, rounded, self.request.needs_mass)
 
     def grid_box(self, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         halo = self.halo / self.scales
@@ -96,7 +99,12 @@ def choose_regions(sources: Cloud, targets: Cloud, request: Request) -> list[Reg
     best = min(range(len(options)), key=lambda i: sum(options[i]))
     cell_cost, point_cost = options[best]
     if cell_cost < point_cost + 3 * _GRID_SETUP and cell_cost + point_cost < all_pairs / 2:
-        return [costs.region(costs.recipes[best], low, high)]
+        made = costs.recipes[best]
+        # A small grid means a wide window, where the direct path is dearest and a finer grid is almost free.
+        if cell_cost < point_cost / 30:
+            finer = costs.recipe(made.order, max(_SMALLEST_TOL, request.tol / 100))
+            made = finer if finer is not None and costs.cells(finer, widths) < point_cost / 10 else made
+        return [costs.region(made, low, high)]
 
     sample = targets.sample[:, : window.p]
     sample = sample[((sample >= low) & (sample <= high)).all(axis=1)]
