@@ -137,18 +137,22 @@ cdef inline void spread_points(
                 for k in range(2):
                     prefetch(job.weights[k] + job.rows[min(j + BATCH, stop - 1)] * job.weight_strides[k])
                 j = job.rows[j]
+            elif i % 4 == 0:
+                prefetch(job.weights[1] + (j + 2 * BATCH) * job.weight_strides[1])
             weight = alternate(
                 (<const double*>(job.weights[0] + j * job.weight_strides[0]))[0],
                 (<const double*>(job.weights[1] + j * job.weight_strides[1]))[0],
             )
-            if p == 1 or at.planes[i] >= job.first_plane:
-                job.bins[at.bins[i]] += 1
+            prefetch(job.bins + at.bins[i])
             k = prepare(&at, i, job.tables, 0, weight, stencils + count * size, order, p)
             if p == 1:
                 add_stencils(job, job.grid + k, stencils, 1, 0, 1, order, p)
             else:
                 corners[count], planes[count] = k, at.planes[i]
                 count += 1
+        for i in range(min(stop - start, <Py_ssize_t>BATCH)):
+            if at.nodes[i] >= 0 and (p == 1 or at.planes[i] >= job.first_plane):
+                job.bins[at.bins[i]] += 1
         start += BATCH
         k = 0
         while k < count:

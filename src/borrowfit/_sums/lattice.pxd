@@ -36,6 +36,9 @@ cdef inline void locate(
     cdef Py_ssize_t i, v, axis
     cdef vec x, cell, node, bin_, outside = splat(-1)
     if rows == NULL and g.d == p and count == BATCH:
+        # The reads come in bursts, which the processor's own prefetcher follows poorly.
+        for i in range(BATCH * p // 8):
+            prefetch(points + (start + 2 * BATCH) * p + 8 * i)
         for i in range(BATCH):
             for axis in range(p):
                 out.phases[axis][i] = points[(start + i) * p + axis]
