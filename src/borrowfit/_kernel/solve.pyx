@@ -108,7 +108,7 @@ cdef inline void solve_lanes(
     blend, steepness = splat(1), splat(0)
     if k > 1:
         part = splat(1) / v[0]
-        blend = vmin(part * s.max_inflation, splat(1))
+        blend = vmin(splat(1), part * s.max_inflation)
         blend = where_less(splat(0), blend, blend * blend, splat(0))
         steepness = where_less(part * s.max_inflation, splat(2), blend * part * 2.0, splat(0))
 

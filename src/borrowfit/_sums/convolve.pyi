@@ -1,0 +1,5 @@
+import numpy as np
+
+STRIP_WIDTH: int
+
+def convolve(data: np.ndarray, taps: np.ndarray, scratch: np.ndarray) -> None: ...

@@ -1,0 +1,24 @@
+import pytest
+
+from borrowfit._sums import plan, regions
+
+
+@pytest.fixture
+def grids(monkeypatch):
+    """Make the direct path look so dear that small inputs take the grid too, and list the grids that were built."""
+    built, grid_path = [], plan.GridPath
+    monkeypatch.setattr(regions, "pair_cost", lambda request: 30.0)
+    monkeypatch.setattr(plan, "GridPath", lambda *args: built.append(args[-1]) or grid_path(*args))
+    return built
+
+
+@pytest.fixture(params=["direct", "grid"])
+def path(request, monkeypatch):
+    """Run a test once on each path, and fail it if the grid was never reached."""
+    if request.param == "direct":
+        monkeypatch.setattr(plan, "choose_regions", lambda *args: [])
+        yield request.param
+    else:
+        built = request.getfixturevalue("grids")
+        yield request.param
+        assert built
