@@ -32,6 +32,10 @@ class Scoring(NamedTuple):
         predictions *= 1 / self.unit
         return predictions
 
+    def unscaled(self, errors: list[float]) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return np.square(np.sqrt(errors) * self.unit)
+
     def loss(self, predictions: np.ndarray, y: np.ndarray, trained_on: np.ndarray) -> np.ndarray:
         residuals = self.residuals(predictions, y, trained_on)
         return np.einsum("i...,i...->...", residuals, residuals)

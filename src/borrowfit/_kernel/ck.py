@@ -1,0 +1,121 @@
+"""`CKRegressor`: kernel regression constrained by external summaries."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from borrowfit._data import Sample
+from borrowfit._external import Constraint, bind, constrain, source_variables
+
+from . import two_step
+from .local_fit import LocalFit
+from .mixture import Component, Mixture
+from .options import read_rule
+from .regressor import KernelRegressor
+from .space import Smoother
+
+
+class CKRegressor(KernelRegressor):
+    """Constrained kernel regression (Dai and Shao). It takes the parameters of `KernelRegressor`, and these.
+
+    Parameters
+    ----------
+    external : External, list of External, or None
+        Their terms must be functions of this model's covariates.
+    method : {"two-step"}
+        The published estimator: smooth at bandwidth l, project onto the constraint, and smooth again at b.
+    first_bandwidth : as `bandwidth`
+        l, where `bandwidth` is b. "auto" chooses the best common pair by `cv`, which is 10-fold by default.
+    overlap : mapping, optional
+        The number of people that two named sources share, as in ``{("a", "b"): 1500}``.
+
+    Attributes
+    ----------
+    first_bandwidth_ : array
+        l, for each covariate.
+    first_step_ : array
+        The first step's value at each row, which meets the constraints exactly.
+    """
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        external: Any = None,
+        method: str = "two-step",
+        first_bandwidth: Any = "auto",
+        overlap: Any = None,
+        bandwidth: Any = "auto",
+        degree: int | str = "auto",
+        kernel: str = "gaussian",
+        cv: Any = None,
+        bandwidth_grid: Any = None,
+        standardize: bool = True,
+        transformer: Any = None,
+        tol: float = 1e-7,
+        random_state: Any = 0,
+        missing: str = "raise",
+        n_threads: int | None = None,
+    ) -> None:
+        super().__init__(
+            formula,
+            bandwidth=bandwidth,
+            degree=degree,
+            kernel=kernel,
+            cv=cv,
+            bandwidth_grid=bandwidth_grid,
+            standardize=standardize,
+            transformer=transformer,
+            tol=tol,
+            random_state=random_state,
+            missing=missing,
+            n_threads=n_threads,
+        )
+        self.external = external
+        self.method = method
+        self.first_bandwidth = first_bandwidth
+        self.overlap = overlap
+
+    def _fit(self, sample: Sample) -> None:
+        if self.method != "two-step":
+            raise ValueError(f"method must be 'two-step'; got {self.method!r}.")
+        self._fit_two_step(sample, self._constraint(sample))
+
+    def _constraint(self, sample: Sample) -> Constraint | None:
+        foreign = [name for name in source_variables(self.external) if name not in sample.formula.variables]
+        # Where the data lack the column too, binding gives the better message.
+        if foreign and set(foreign) <= set(sample.table.names):
+            raise ValueError(
+                f"The external model uses {', '.join(map(repr, foreign))}, which this model leaves out. Add it to the "
+                "formula: deleting the term from the external formula is invalid, as the others were adjusted for it."
+            )
+        moments = bind(self.external, sample, self.overlap)
+        return None if moments is None else constrain(moments, sample.y)
+
+    def _fit_two_step(self, sample: Sample, constraint: Constraint | None) -> None:
+        options = {"first_bandwidth": self.first_bandwidth, "bandwidth": self.bandwidth}
+        rules = [read_rule(value, name) for name, value in options.items()]
+        selector, degree = self._prepare(sample, searching=any(rules))
+        degree, space = degree or 0, selector.space
+        given = [
+            None if rule else self._given(value, name, selector)
+            for rule, (name, value) in zip(rules, options.items(), strict=True)
+        ]
+        (first, second), trials = given, None
+        if first is None or second is None:
+            (first, second), trials = selector.pair(given, "cv" in rules, degree, constraint)
+        self._first, self._y = first, sample.y.copy()
+        self.first_bandwidth_ = np.array(first)[self._embedding.columns]
+        self.first_step_ = two_step.first_step(space, sample.y, constraint, Smoother(first, degree), selector.tol)
+        fit = LocalFit(space, self.first_step_)
+        tol = selector.tol / 2 * min(1, np.ptp(sample.y) / fit.spans[0])
+        self._keep(Mixture(fit, (Component(Smoother(second, degree), 1.0),), tol, selector.limits), trials)
+
+    def first_step_objective(self, mu: ArrayLike) -> float:
+        """The value of (2.4), which `first_step_` minimises under the constraints, at one mean for each fitted row."""
+        self._require_fit()
+        mu = np.asarray(mu, dtype=float)
+        if mu.shape != self._y.shape or not np.isfinite(mu).all():
+            raise ValueError(f"mu must hold a finite number for each of the {len(self._y)} fitted rows.")
+        return two_step.objective(self._model.fit.space, self._y, self._first, mu, self._model.tol)

@@ -1,0 +1,174 @@
+"""`KernelRegressor`, and all that `CKRegressor` shares with it."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from borrowfit._data import CovariateSpec, Sample, Table
+from borrowfit._errors import BandwidthWarning, EmptyWindowWarning
+from borrowfit._estimator import Regressor
+from borrowfit._native.threads import thread_count
+from borrowfit._sums.kernel_sum import checked_tol
+from borrowfit._sums.kernels import kernel_named
+
+from .embedding import Training
+from .local_fit import LocalFit
+from .mixture import Component, Mixture
+from .options import check_size, read_bandwidths, read_degree, read_grid, read_rule
+from .selection import Selector, Trials
+from .space import Smoother
+
+
+class KernelRegressor(Regressor):
+    """Kernel regression of a response on continuous and categorical covariates.
+
+    Parameters
+    ----------
+    formula : str, optional
+        Such as ``"sbp ~ age + waist + sex"``. Without one, every column of X is a covariate.
+    bandwidth : float, sequence, mapping, "cv", "cv-common" or "auto"
+        A number or one for each covariate, used as given; the best for each covariate; the best single one; or the
+        most accurate rule. For a categorical covariate it is the weight λ, from 0 to 1, on other levels.
+    degree : 0, 1, 2 or "auto"
+        Of the local polynomial.
+    kernel : {"gaussian", "gaussian4", "epanechnikov", "biweight"}
+    cv : None, int, splitter or iterable of splits
+        None is leave-one-out.
+    bandwidth_grid : list, optional
+        Candidates to use in place of the search.
+    standardize : bool
+        Whether bandwidths are in standard deviations of each column, or in its own units.
+    transformer : scikit-learn transformer, optional
+        From the covariates to the space that is smoothed. It is refitted in each fold.
+    tol : float
+        Every prediction is within ``tol * (max y - min y)`` of the exact formula. 0 turns approximation off.
+    random_state : int, RandomState or None
+        For drawing folds.
+    missing : {"raise", "drop"}
+    n_threads : int, optional
+
+    Attributes
+    ----------
+    components_ : DataFrame
+        The bandwidths, degree and weight of each smoother in the fit, the heaviest first.
+    bandwidth_, degree_
+        Those of the heaviest; `bandwidth_` has one entry for each covariate.
+    cv_results_ : DataFrame or None
+        Every candidate tried, with its cross-validated `mean_squared_error`.
+    on_bound_ : list of str
+        The covariates whose best bandwidth lies at an end of the range searched.
+    """
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        bandwidth: Any = "auto",
+        degree: int | str = "auto",
+        kernel: str = "gaussian",
+        cv: Any = None,
+        bandwidth_grid: Any = None,
+        standardize: bool = True,
+        transformer: Any = None,
+        tol: float = 1e-7,
+        random_state: Any = 0,
+        missing: str = "raise",
+        n_threads: int | None = None,
+    ) -> None:
+        self.formula = formula
+        self.bandwidth = bandwidth
+        self.degree = degree
+        self.kernel = kernel
+        self.cv = cv
+        self.bandwidth_grid = bandwidth_grid
+        self.standardize = standardize
+        self.transformer = transformer
+        self.tol = tol
+        self.random_state = random_state
+        self.missing = missing
+        self.n_threads = n_threads
+
+    def _fit(self, sample: Sample) -> None:
+        rule = read_rule(self.bandwidth, "bandwidth")
+        selector, degree = self._prepare(sample, searching=rule is not None)
+        if rule is None:
+            smoother, trials = Smoother(self._given(self.bandwidth, "bandwidth", selector), degree or 0), None
+        else:
+            smoother, trials = selector.single(rule, degree or 0)
+        fit = LocalFit(selector.space, sample.y)
+        self._keep(Mixture(fit, (Component(smoother, 1.0),), selector.tol, selector.limits), trials)
+
+    def _prepare(self, sample: Sample, searching: bool) -> tuple[Selector, int | None]:
+        """Check the shared options and embed the rows."""
+        kernel, tol = kernel_named(self.kernel), checked_tol(self.tol)
+        degree = read_degree(self.degree, kernel)
+        thread_count(self.n_threads)
+        if not isinstance(self.standardize, bool | np.bool_):
+            raise TypeError(f"standardize must be True or False; got {self.standardize!r}.")
+        if self.transformer is not None and not hasattr(self.transformer, "transform"):
+            raise TypeError(f"transformer must be a scikit-learn transformer; got {self.transformer!r}.")
+        for name in ("cv", "bandwidth_grid"):
+            if not searching and getattr(self, name) is not None:
+                raise ValueError(f"{name} does not apply when the bandwidths are given. Remove it, or use bandwidth='cv'.")
+        spec = CovariateSpec.learn(sample.formula, sample.table)
+        training = Training(spec, sample.table, sample.y, self.transformer, kernel, self.standardize, self.n_threads)
+        self._embedding, space = training.embed()
+        check_size(space.p, degree or 0)
+        grid = None if self.bandwidth_grid is None else read_grid(self.bandwidth_grid, self._embedding, space)
+        limits = (0.0, 1.0) if sample.binary else None
+        return Selector(training, space, self.cv, grid, self.random_state, tol, limits), degree
+
+    def _given(self, bandwidth: Any, name: str, selector: Selector) -> tuple[float, ...]:
+        return read_bandwidths(bandwidth, name, self._embedding, selector.space)
+
+    def _keep(self, model: Mixture, trials: Trials | None) -> None:
+        embedding, heaviest = self._embedding, model.components[0].smoother
+        self._model, self._trials, self.transformer_ = model, trials, embedding.transformer
+        self.bandwidth_, self.degree_ = np.array(heaviest.bandwidths)[embedding.columns], heaviest.degree
+        reached = [] if trials is None else np.flatnonzero(trials.on_bound)
+        self.on_bound_ = [name for name, i in zip(embedding.names, embedding.columns, strict=True) if i in reached]
+        # A rule of our own may smooth a covariate away or skip a step on purpose.
+        if self.on_bound_ and isinstance(self.bandwidth, str) and self.bandwidth != "auto":
+            warnings.warn(
+                f"The best bandwidth for {', '.join(self.on_bound_)} is on a bound of the search; see cv_results_. The "
+                "widest means that the covariate needs no local fit, and the narrowest suggests repeated rows.",
+                BandwidthWarning,
+                stacklevel=4,
+            )
+
+    def _by_covariate(self, prefix: str, bandwidths: Any) -> dict[str, np.ndarray]:
+        columns = np.array(bandwidths)[:, self._embedding.columns].T
+        return {f"{prefix}_{name}": column for name, column in zip(self._embedding.names, columns, strict=True)}
+
+    @property
+    def components_(self) -> pd.DataFrame:
+        self._require_fit()
+        smoothers, weights = zip(*self._model.components, strict=True)
+        bandwidths, degrees = zip(*smoothers, strict=True)
+        return pd.DataFrame(self._by_covariate("bandwidth", bandwidths) | {"degree": degrees, "weight": weights})
+
+    @property
+    def cv_results_(self) -> pd.DataFrame | None:
+        self._require_fit()
+        if (trials := self._trials) is None:
+            return None
+        firsts = {} if trials.first_bandwidths is None else self._by_covariate("first_bandwidth", trials.first_bandwidths)
+        candidates = {"degree": trials.degrees} | firsts | self._by_covariate("bandwidth", trials.bandwidths)
+        table = pd.DataFrame(candidates | {"mean_squared_error": trials.errors})
+        return table.sort_values(list(candidates), ignore_index=True)
+
+    def _predict(self, table: Table) -> np.ndarray:
+        return _counting_empty(self._model.predict(self._embedding.points(table)))
+
+
+def _counting_empty(values: np.ndarray) -> np.ndarray:
+    if empty := np.count_nonzero(np.isnan(values.reshape(len(values), -1)[:, :1])):
+        warnings.warn(
+            f"{empty} of {len(values)} rows have no weight in their kernel's window, and get NaN. Widen the bandwidth, "
+            "or use kernel='gaussian', which has an answer everywhere.",
+            EmptyWindowWarning,
+            stacklevel=5,
+        )
+    return values

@@ -1,0 +1,106 @@
+"""From a rule for the bandwidths to the bandwidths themselves, with the record of what was tried."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.model_selection import LeaveOneOut
+
+from borrowfit._external import Constraint
+
+from .criteria import Criterion, Scoring, leave_one_out, over_splits
+from .embedding import Training
+from .search import PILOT_ROWS, SCAN_STEP, Bounds, minimise, pilot_start
+from .space import Smoother, Space
+from .splits import Split, draw_splits
+from .two_step import Bandwidths, PairCriterion, PairSearch
+
+_FOLDS = 10
+_MOST_REFITS = 200  # rows up to which leaving each out may refit a transformer
+# On large samples a search compares errors far larger than this, and gains much speed from it.
+_LARGE_SAMPLE_TOL = 1e-4
+
+
+class Trials(NamedTuple):
+    """Each candidate's bandwidths by column of the space, and its cross-validated mean squared error."""
+
+    bandwidths: np.ndarray
+    degrees: np.ndarray
+    errors: np.ndarray
+    on_bound: np.ndarray  # for each continuous column, whether the best lies at an end of the range searched
+    first_bandwidths: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Selector:
+    training: Training
+    space: Space
+    cv: Any
+    grid: list[Bandwidths] | None
+    random_state: Any
+    tol: float
+    limits: tuple[float, float] | None
+
+    @cached_property
+    def scoring(self) -> Scoring:
+        tol = max(self.tol, _LARGE_SAMPLE_TOL) if self.tol and len(self.space) > 2 * PILOT_ROWS else self.tol
+        return Scoring(tol, self.limits, float(np.ptp(self.training.y)) or 1.0)
+
+    def splits(self, default: int) -> list[Split]:
+        cv = min(default, max(2, len(self.space))) if self.cv is None else self.cv
+        return draw_splits(cv, self.space.cloud.points, self.training.y, self.random_state)
+
+    def criterion(self) -> Criterion:
+        n = len(self.space)
+        each_row = self.cv is None or isinstance(self.cv, LeaveOneOut) or (isinstance(self.cv, int) and self.cv == n)
+        if each_row and self.training.transformer is None:
+            return leave_one_out(self.space, self.training.y, self.scoring)
+        return over_splits(self.training, self.space, self.splits(n if n <= _MOST_REFITS else _FOLDS), self.scoring)
+
+    def single(self, rule: str, degree: int) -> tuple[Smoother, Trials]:
+        criterion, bounds = self.criterion(), None
+        if self.grid is None:
+            search = minimise(criterion, self.space, self.training.y, self.scoring, degree, rule == "cv-common")
+            scores, bounds = search.scores, search.bounds
+        else:
+            candidates = [Smoother(bandwidths, degree) for bandwidths in self.grid]
+            scores = dict(zip(candidates, criterion(candidates), strict=True))
+        best = min(scores, key=scores.__getitem__)
+        tried = np.array([smoother.bandwidths for smoother in scores])
+        errors = self.scoring.unscaled(list(scores.values()))
+        return best, Trials(tried, np.full(len(scores), degree), errors, self._on_bound(best.bandwidths, bounds))
+
+    def pair(
+        self, given: list[Bandwidths | None], per_covariate: bool, degree: int, constraint: Constraint | None
+    ) -> tuple[tuple[Bandwidths, Bandwidths], Trials]:
+        """(l, b) by (2.12), for those of the two that are not `given`."""
+        space, y, scoring = self.space, self.training.y, self.scoring
+        criterion = PairCriterion(self.training, space, constraint, self.splits(_FOLDS), degree, scoring)
+        search, bounds = PairSearch(criterion), None
+        if self.grid is not None:
+            search.score(*([fixed] if fixed else self.grid for fixed in given))
+        else:
+            bounds = Bounds.of(space, common=not per_covariate)
+            shape, offsets = pilot_start(space, y, scoring, degree, not per_covariate), np.arange(1, -3, -1)
+            if shape is None and (per_covariate or space.levels):
+                # The plain estimator settles the ratios among the covariates, and each λ.
+                plain = minimise(leave_one_out(space, y, scoring), space, y, scoring, degree, not per_covariate)
+                shape, offsets = np.log(plain.best.bandwidths), np.array([8, *range(4, -5, -1)])
+            elif shape is None:
+                shape = np.full(space.p, np.log(space.bulk).mean())
+                offsets = np.array([8, *range(3, int((bounds.low - shape).min() / SCAN_STEP), -1)])
+            search.run(given, shape, offsets, bounds)
+        firsts, seconds = (np.array(part) for part in zip(*search.scores, strict=True))
+        searched = [chosen for chosen, fixed in zip(search.best, given, strict=True) if fixed is None]
+        on_bound = np.any([self._on_bound(chosen, bounds) for chosen in searched], axis=0)
+        errors = scoring.unscaled(list(search.scores.values()))
+        return search.best, Trials(seconds, np.full(len(errors), degree), errors, on_bound, firsts)
+
+    def _on_bound(self, bandwidths: Bandwidths, bounds: Bounds | None) -> np.ndarray:
+        p = self.space.p
+        if bounds is not None:
+            return bounds.reached(bandwidths, p)
+        tried = np.array(self.grid)[:, :p]
+        below, above = (tried < bandwidths[:p]).any(axis=0), (tried > bandwidths[:p]).any(axis=0)
+        return below != above

@@ -1,0 +1,142 @@
+"""Dai and Shao's estimator: smooth at l, project onto the constraint (2.6), and smooth again at b (2.7)."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from borrowfit._external import Constraint
+from borrowfit._sums.cloud import Cloud
+
+from .criteria import Scoring
+from .embedding import Training
+from .local_fit import MAX_INFLATION, LocalFit
+from .search import SCAN_STEP, Bounds
+from .space import Smoother, Space
+from .splits import Folds, Split
+
+Bandwidths = tuple[float, ...]
+Projection = Callable[[np.ndarray], np.ndarray]
+
+_SHARED_VALUES = 4_000_000  # the most first-step values to hold for all folds at once
+_FIRSTS_AT_ONCE = 2**23  # and for one fold
+
+
+def first_step(space: Space, y: np.ndarray, constraint: Constraint | None, smoother: Smoother, tol: float) -> np.ndarray:
+    """(2.6), so accurately that its error stays within half of `tol` through the second step."""
+    if smoother.degree or space.kernel.name == "gaussian4":
+        tol /= math.sqrt(MAX_INFLATION)
+    if constraint is None:
+        return LocalFit(space, y).predict(smoother, space.cloud, tol / 2)
+    # The projection moves a row by at most the norm of its row of the basis times the norm of the errors.
+    amplification = 1 + math.sqrt(len(y) * np.einsum("ij,ij->i", constraint.basis, constraint.basis).max())
+    return constraint.project(LocalFit(space, y).predict(smoother, space.cloud, tol / 2 / amplification))
+
+
+def objective(space: Space, y: np.ndarray, bandwidths: Bandwidths, mu: np.ndarray, tol: float) -> float:
+    """(2.4), which at each row is the local variance of y plus the squared distance from its local mean."""
+    centred = y - y.mean()
+    fit = LocalFit(space, np.column_stack([centred, centred**2]))
+    mean, square = fit.predict(Smoother(bandwidths, 0), space.cloud, tol / 100).T
+    return float((square - mean**2 + (mu - y.mean() - mean) ** 2).sum())
+
+
+class _Fold(NamedTuple):
+    train: np.ndarray
+    plain: LocalFit
+    project: Projection
+    targets: Cloud
+    held_out: np.ndarray
+    mean: np.ndarray
+
+
+class PairCriterion:
+    """(2.12) for every l with every b. All first steps of a fold go through one second step, as columns."""
+
+    def __init__(
+        self, training: Training, space: Space, constraint: Constraint | None, splits: list[Split], degree: int, scoring: Scoring
+    ) -> None:
+        self.space, self.y, self.degree, self.scoring = space, training.y, degree, scoring
+        y = training.y
+
+        def prepare(train: np.ndarray, test: np.ndarray) -> _Fold:
+            fold, targets = training.split(space, train, test)
+            project = (lambda mu: mu) if constraint is None else constraint.subset(train).project
+            return _Fold(train, LocalFit(fold, y[train]), project, targets, y[test], y[train].mean(keepdims=True))
+
+        self.folds = Folds(splits, len(y), prepare)
+        self._shares_points = training.transformer is None and degree == 0 and all(s.chosen is None for s in splits)
+
+    def __call__(self, firsts: Sequence[Bandwidths], seconds: Sequence[Bandwidths]) -> np.ndarray:
+        most = max(2, _FIRSTS_AT_ONCE // len(self.y))
+        return np.vstack([self._table(firsts[i : i + most], seconds) for i in range(0, len(firsts), most)])
+
+    def _table(self, firsts: Sequence[Bandwidths], seconds: Sequence[Bandwidths]) -> np.ndarray:
+        tol, losses = self.scoring.tol, np.zeros((len(firsts), len(seconds)))
+        shared = self._first_steps_of_all_folds(firsts)
+        for i, fold in enumerate(self.folds):
+            space = fold.plain.space
+            if shared is None:
+                plain = np.column_stack([fold.plain.predict(Smoother(l, self.degree), space.cloud, tol) for l in firsts])
+            else:
+                plain = shared[fold.train, i]
+            second = LocalFit(space, fold.project(plain))
+            for j, b in enumerate(seconds):
+                predictions = second.predict(Smoother(b, self.degree), fold.targets, tol)
+                losses[:, j] += self.scoring.loss(predictions, fold.held_out, fold.mean)
+        return losses / self.folds.tested
+
+    def _first_steps_of_all_folds(self, firsts: Sequence[Bandwidths]) -> np.ndarray | None:
+        """(row, fold, l). A fold's sums are those of all rows with its test rows weighted 0, so they share each K."""
+        n, count = len(self.y), len(self.folds.splits)
+        if not self._shares_points or n * count * len(firsts) > _SHARED_VALUES or count > 20:
+            return None
+        kept = np.ones((n, count))
+        for i, split in enumerate(self.folds.splits):
+            kept[split.test, i] = 0
+        mean = self.y.mean()
+        fit = LocalFit(self.space, np.hstack([kept, kept * (self.y - mean)[:, None]]))
+        smooth = np.stack([fit.predict(Smoother(l, 0), self.space.cloud, self.scoring.tol) for l in firsts], axis=2)
+        # Only a test row, which goes unused, can have no weight.
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return mean + smooth[:, count:] / smooth[:, :count]
+
+
+class PairSearch:
+    """The pairs (l, b) tried so far."""
+
+    def __init__(self, criterion: PairCriterion) -> None:
+        self.criterion = criterion
+        self.scores: dict[tuple[Bandwidths, Bandwidths], float] = {}
+
+    @property
+    def best(self) -> tuple[Bandwidths, Bandwidths]:
+        return min(self.scores, key=self.scores.__getitem__)
+
+    def score(self, firsts: Sequence[Bandwidths], seconds: Sequence[Bandwidths]) -> np.ndarray:
+        new = [(l, b) for l in firsts for b in seconds if (l, b) not in self.scores]
+        if new:
+            rows, columns = (list(dict.fromkeys(part)) for part in zip(*new, strict=True))
+            for l, scores in zip(rows, self.criterion(rows, columns).tolist(), strict=True):
+                self.scores.update(zip([(l, b) for b in columns], scores, strict=True))
+        return np.array([[self.scores[l, b] for b in seconds] for l in firsts])
+
+    def run(self, given: Sequence[Bandwidths | None], shape: np.ndarray, offsets: np.ndarray, bounds: Bounds) -> None:
+        """Scan these whole multiples of SCAN_STEP from the log bandwidths `shape`, walk downhill from the best, and close in."""
+        along = np.arange(len(shape)) < self.criterion.space.p
+
+        def pool(steps: np.ndarray) -> list[Bandwidths]:
+            logs = np.clip(shape + SCAN_STEP * steps[:, None] * along, *bounds)
+            return list(map(tuple, np.exp(logs).tolist()))
+
+        def best_of(options: list[np.ndarray]) -> list[float]:
+            scores = self.score(*([fixed] if fixed else pool(t) for fixed, t in zip(given, options, strict=True)))
+            return [t[i] for t, i in zip(options, np.unravel_index(scores.argmin(), scores.shape), strict=True)]
+
+        around = np.array([0, 1, -1])
+        best = best_of([offsets, offsets])
+        while (moved := best_of([t + around for t in best])) != best:
+            best = moved
+        for step in (0.5, 0.2):
+            best = best_of([t + step * around for t in best])
