@@ -4,8 +4,35 @@ from importlib.metadata import version
 
 from . import datasets, theory
 from ._cml.regressor import CMLRegressor
-from ._errors import ConflictError, ConflictWarning, ConvergenceError, SeparationError
+from ._errors import (
+    BandwidthWarning,
+    ConflictError,
+    ConflictWarning,
+    ConvergenceError,
+    EmptyWindowWarning,
+    SeparationError,
+)
 from ._external import External
+from ._kernel.ck import CKRegressor
+from ._kernel.regressor import KernelRegressor
+from ._kernel.splits import RepeatedSubsampling
 from ._sums.kernel_sum import kernel_sum
+
+__all__ = [
+    "BandwidthWarning",
+    "CKRegressor",
+    "CMLRegressor",
+    "ConflictError",
+    "ConflictWarning",
+    "ConvergenceError",
+    "EmptyWindowWarning",
+    "External",
+    "KernelRegressor",
+    "RepeatedSubsampling",
+    "SeparationError",
+    "datasets",
+    "kernel_sum",
+    "theory",
+]
 
 __version__ = version("borrowfit")

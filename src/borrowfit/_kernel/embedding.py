@@ -85,5 +85,7 @@ def _as_given(spec: CovariateSpec, table: Table, named: bool) -> Any:
 def _as_points(transformed: Any) -> np.ndarray:
     points = np.array(transformed.toarray() if sparse.issparse(transformed) else transformed, dtype=float, order="C")
     if points.ndim != 2 or not points.size or not np.isfinite(points).all():
-        raise ValueError("The transformer must return a finite two-dimensional array. Check it on the covariates alone.")
+        raise ValueError(
+            "The transformer must return a finite two-dimensional array. Check it on the covariates alone."
+        )
     return points

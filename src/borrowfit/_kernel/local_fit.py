@@ -18,7 +18,7 @@ from .space import Smoother, Space
 _solve = load("_kernel.solve")
 
 # A fit is plain least squares up to 20 standard deviations of its window from the window's centre of mass. Further out
-# its weight against degree 0 falls as the fourth power of that distance, so the absolute weights on y sum to at most 20.
+# its weight against degree 0 falls as the fourth power of that distance, so the sizes of the weights sum to at most 20.
 MAX_INFLATION = 400.0
 # The variance of a power of z below which a window counts as having no spread in it.
 _FLOOR = 1e-6
@@ -75,7 +75,11 @@ class LocalFit:
     def _run(self, smoother: Smoother, targets: Cloud, tol: float, leave_out: bool, detailed: bool) -> np.ndarray:
         space, degree = self.space, smoother.degree
         window, pairs = space.window(smoother.bandwidths), products(space.p, degree)
-        terms, k, threads = terms_up_to(space.p, (2 * degree,) + (degree,) * len(self.spans)), len(pairs), space.cloud.threads
+        terms, k, threads = (
+            terms_up_to(space.p, (2 * degree,) + (degree,) * len(self.spans)),
+            len(pairs),
+            space.cloud.threads,
+        )
         floors, sums_tol = np.zeros(1), tol / 1.3
         if degree:
             # A window wider than the data has small z, which is no sign of poor conditioning.
@@ -88,7 +92,9 @@ class LocalFit:
             errors = sums.output_error[pairs]
             roots = (errors / np.sqrt(errors.diagonal())).max(axis=1)
             scratch = aligned(threads_for(len(kept) * k * (k + len(self.spans)), threads), 8 * k * (k + 4))
-            _solve.solve(sums, pairs, floors, roots, self.middles, self.spans, MAX_INFLATION, tol, scratch, results, kept)
+            _solve.solve(
+                sums, pairs, floors, roots, self.middles, self.spans, MAX_INFLATION, tol, scratch, results, kept
+            )
 
         width = len(self.spans) + detailed * (4 + 2 * k)
         return self.plan.run(Request(window, terms, sums_tol, finish, width), targets, leave_out)

@@ -111,7 +111,9 @@ class KernelRegressor(Regressor):
             raise TypeError(f"transformer must be a scikit-learn transformer; got {self.transformer!r}.")
         for name in ("cv", "bandwidth_grid"):
             if not searching and getattr(self, name) is not None:
-                raise ValueError(f"{name} does not apply when the bandwidths are given. Remove it, or use bandwidth='cv'.")
+                raise ValueError(
+                    f"{name} does not apply when the bandwidths are given. Remove it, or use bandwidth='cv'."
+                )
         spec = CovariateSpec.learn(sample.formula, sample.table)
         training = Training(spec, sample.table, sample.y, self.transformer, kernel, self.standardize, self.n_threads)
         self._embedding, space = training.embed()
@@ -127,7 +129,7 @@ class KernelRegressor(Regressor):
         embedding, heaviest = self._embedding, model.components[0].smoother
         self._model, self._trials, self.transformer_ = model, trials, embedding.transformer
         self.bandwidth_, self.degree_ = np.array(heaviest.bandwidths)[embedding.columns], heaviest.degree
-        reached = [] if trials is None else np.flatnonzero(trials.on_bound)
+        reached = np.flatnonzero(False if trials is None else trials.on_bound)
         self.on_bound_ = [name for name, i in zip(embedding.names, embedding.columns, strict=True) if i in reached]
         # A rule of our own may smooth a covariate away or skip a step on purpose.
         if self.on_bound_ and isinstance(self.bandwidth, str) and self.bandwidth != "auto":
@@ -154,7 +156,9 @@ class KernelRegressor(Regressor):
         self._require_fit()
         if (trials := self._trials) is None:
             return None
-        firsts = {} if trials.first_bandwidths is None else self._by_covariate("first_bandwidth", trials.first_bandwidths)
+        firsts = (
+            {} if trials.first_bandwidths is None else self._by_covariate("first_bandwidth", trials.first_bandwidths)
+        )
         candidates = {"degree": trials.degrees} | firsts | self._by_covariate("bandwidth", trials.bandwidths)
         table = pd.DataFrame(candidates | {"mean_squared_error": trials.errors})
         return table.sort_values(list(candidates), ignore_index=True)

@@ -54,7 +54,7 @@ class Space:
 
     @cached_property
     def bulk(self) -> np.ndarray:
-        """The width of most of each continuous column, in `units`: a standard deviation that outliers cannot inflate."""
+        """Each continuous column's width in `units`: a standard deviation that outliers cannot inflate."""
         low, high = np.quantile(self.cloud.points[:, : self.p], [0.05, 0.95], axis=0)
         spread = self.cloud.spread[: self.p]
         # Those quantiles are 3.29 standard deviations apart in normal data; halving leaves such data their own.

@@ -23,7 +23,9 @@ _SHARED_VALUES = 4_000_000  # the most first-step values to hold for all folds a
 _FIRSTS_AT_ONCE = 2**23  # and for one fold
 
 
-def first_step(space: Space, y: np.ndarray, constraint: Constraint | None, smoother: Smoother, tol: float) -> np.ndarray:
+def first_step(
+    space: Space, y: np.ndarray, constraint: Constraint | None, smoother: Smoother, tol: float
+) -> np.ndarray:
     """(2.6), so accurately that its error stays within half of `tol` through the second step."""
     if smoother.degree or space.kernel.name == "gaussian4":
         tol /= math.sqrt(MAX_INFLATION)
@@ -55,7 +57,13 @@ class PairCriterion:
     """(2.12) for every l with every b. All first steps of a fold go through one second step, as columns."""
 
     def __init__(
-        self, training: Training, space: Space, constraint: Constraint | None, splits: list[Split], degree: int, scoring: Scoring
+        self,
+        training: Training,
+        space: Space,
+        constraint: Constraint | None,
+        splits: list[Split],
+        degree: int,
+        scoring: Scoring,
     ) -> None:
         self.space, self.y, self.degree, self.scoring = space, training.y, degree, scoring
         y = training.y
@@ -78,7 +86,9 @@ class PairCriterion:
         for i, fold in enumerate(self.folds):
             space = fold.plain.space
             if shared is None:
-                plain = np.column_stack([fold.plain.predict(Smoother(l, self.degree), space.cloud, tol) for l in firsts])
+                plain = np.column_stack(
+                    [fold.plain.predict(Smoother(l, self.degree), space.cloud, tol) for l in firsts]
+                )
             else:
                 plain = shared[fold.train, i]
             second = LocalFit(space, fold.project(plain))
@@ -123,7 +133,7 @@ class PairSearch:
         return np.array([[self.scores[l, b] for b in seconds] for l in firsts])
 
     def run(self, given: Sequence[Bandwidths | None], shape: np.ndarray, offsets: np.ndarray, bounds: Bounds) -> None:
-        """Scan these whole multiples of SCAN_STEP from the log bandwidths `shape`, walk downhill from the best, and close in."""
+        """Scan these whole steps from the log bandwidths `shape`, walk downhill from the best, and close in."""
         along = np.arange(len(shape)) < self.criterion.space.p
 
         def pool(steps: np.ndarray) -> list[Bandwidths]:

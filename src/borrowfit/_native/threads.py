@@ -29,7 +29,9 @@ def _allowed_cores() -> int:
 def thread_count(n_threads: int | None) -> int:
     """The threads to use for the user's ``n_threads``."""
     if n_threads is not None and (isinstance(n_threads, bool) or not isinstance(n_threads, Integral) or n_threads < 1):
-        raise ValueError(f"n_threads must be a positive integer, or None to use the cores available; got {n_threads!r}.")
+        raise ValueError(
+            f"n_threads must be a positive integer, or None to use the cores available; got {n_threads!r}."
+        )
     if _forked or not has_openmp():
         return 1
     if n_threads is not None:

@@ -2,4 +2,13 @@ from typing import Any
 
 import numpy as np
 
-def sort_by_cell(lattice: dict[str, Any], points: np.ndarray, shift: int, keys_per_plane: int, keys: np.ndarray, starts: np.ndarray, rows: np.ndarray, threads: int) -> None: ...
+def sort_by_cell(
+    lattice: dict[str, Any],
+    points: np.ndarray,
+    shift: int,
+    keys_per_plane: int,
+    keys: np.ndarray,
+    starts: np.ndarray,
+    rows: np.ndarray,
+    threads: int,
+) -> None: ...

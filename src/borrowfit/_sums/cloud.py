@@ -79,7 +79,9 @@ class Cloud:
     def summary(self) -> Summary:
         d = self.points.shape[1]
         parts = self._summarise(np.zeros(d), np.full(d, _NO_OVERFLOW))
-        return Summary(parts[:, 0].min(axis=0), parts[:, 1].max(axis=0), parts[:, 2].sum(axis=0) / len(self) / _NO_OVERFLOW)
+        return Summary(
+            parts[:, 0].min(axis=0), parts[:, 1].max(axis=0), parts[:, 2].sum(axis=0) / len(self) / _NO_OVERFLOW
+        )
 
     @cached_property
     def spread(self) -> np.ndarray:

@@ -6,4 +6,16 @@ from .request import Sums, Terms, Window
 TILE_SIZE: int
 
 def scratch_size(d: int, terms: int, outputs: int) -> int: ...
-def direct_sums(tree: Tree, weights: np.ndarray, window: Window, terms: Terms, targets: np.ndarray, own: np.ndarray | None, cut: float, scratch: np.ndarray, returned: np.ndarray | None, position: int, sums: Sums) -> None: ...
+def direct_sums(
+    tree: Tree,
+    weights: np.ndarray,
+    window: Window,
+    terms: Terms,
+    targets: np.ndarray,
+    own: np.ndarray | None,
+    cut: float,
+    scratch: np.ndarray,
+    returned: np.ndarray | None,
+    position: int,
+    sums: Sums,
+) -> None: ...

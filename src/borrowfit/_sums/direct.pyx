@@ -216,8 +216,8 @@ cdef void visit(
     cdef const double* boxes = s.boxes + (s.level_starts[level] + node) * s.d * 2 * FAN
     cdef Py_ssize_t below = s.level_starts[level] - s.level_starts[level - 1] if level else (s.n + LEAF - 1) // LEAF
     cdef Py_ssize_t children = min(<Py_ssize_t>FAN, below - node * FAN), first = 0, i, turn, child, kept
-    cdef Py_ssize_t span = LEAF  # the sources below a child
-    for i in range(level):
+    cdef Py_ssize_t _level, span = LEAF  # the sources below a child
+    for _level in range(level):
         span *= FAN
     for i in range(count):
         if mode >= ANCHORED:
@@ -330,7 +330,7 @@ cdef void run_tile(
     cdef Probe probes[TILE]
     cdef Probe* tile[TILE]
     cdef Probe* t
-    cdef Py_ssize_t i, k
+    cdef Py_ssize_t i, k, _power
     cdef double* sums = scratch + (s.d + s.terms) * LEAF
     cdef double* anchor = sums + TILE * (1 + s.outputs) * LANES
     cdef Mode mode = MUTUAL if returned != NULL else PLAIN if s.plain else GENERAL
@@ -357,5 +357,5 @@ cdef void run_tile(
         # No skipped source weighs more than one at the limit, powers of z included.
         error[i] = s.n * exp(-0.5 * t.limit)
         reach = 1 if s.compact else sqrt(t.limit - 2 * log_scale[i])
-        for k in range(degree):
+        for _power in range(degree):
             error[i] *= reach

@@ -56,7 +56,9 @@ class DirectPath:
         outputs, pair = len(terms.output_powers), pair_cost(request)
         output_error = np.full(outputs, np.abs(window.shapes).sum(axis=1).prod())
         # The last term allows for powers of z, which is about 9 where skipping starts.
-        cut = 2 * (math.log(1.1 * n * output_error[0] / max(tol, _EXACT)) + (window.degree + terms.degree) * math.log(9))
+        cut = 2 * (
+            math.log(1.1 * n * output_error[0] / max(tol, _EXACT)) + (window.degree + terms.degree) * math.log(9)
+        )
         threads = threads_for(m * (n * pair + 50), self.sources.threads)
         scratch = aligned(threads, _direct.scratch_size(targets.shape[1], len(terms.powers), outputs))
         returned = None

@@ -78,7 +78,9 @@ cdef inline Py_ssize_t prepare(
     return node - shift
 
 
-cdef inline const double* outer_spline(const vec* stencil, Py_ssize_t axis, Py_ssize_t order, Py_ssize_t p) noexcept nogil:
+cdef inline const double* outer_spline(
+    const vec* stencil, Py_ssize_t axis, Py_ssize_t order, Py_ssize_t p
+) noexcept nogil:
     return <const double*>(stencil + row_vectors(order, p) + axis * ((order + LANES - 1) // LANES))
 
 
@@ -102,10 +104,12 @@ cdef inline void add_stencils(
     cdef vec sums[MAX_ROW]
     cdef Py_ssize_t x, y, g, v, size = stencil_vectors(order, p)
     cdef double* into
+    cdef double factor
     for x in range(first, end):
         for g in range(group):
+            factor = outer_spline(stencils + g * size, 0, order, p)[x] if p > 1 else 1
             for v in range(row_vectors(order, p)):
-                rows[g][v] = stencils[g * size + v] * (outer_spline(stencils + g * size, 0, order, p)[x] if p > 1 else 1)
+                rows[g][v] = stencils[g * size + v] * factor
         for y in range(order if p == 3 else 1):
             into = corner + x * job.lattice.strides[0] + y * job.lattice.strides[1]
             for v in range(row_vectors(order, p)):
@@ -210,7 +214,7 @@ cdef inline void finish_terms(
     const Job* job, const vec* plane, const vec* stencils, Py_ssize_t size, Py_ssize_t first, Py_ssize_t end,
     Py_ssize_t target, Py_ssize_t order, Py_ssize_t p,
 ) noexcept nogil:
-    """Contract the other axes for terms that share their first power. Stencils of successive powers lie `size` apart."""
+    """Contract the other axes for terms with one first power. Stencils of successive powers lie `size` apart."""
     cdef vec line[MAX_ROW]
     cdef vec last
     cdef double pair[2]
@@ -254,7 +258,9 @@ cdef inline void gather_points(
             if job.lower_bins != NULL:
                 job.mass[start + i] = job.lower_bins[at.bins[i]]
             for power in range(powers):
-                k = prepare(&at, i, job.tables + power * TABLE, powers * TABLE, splat(1), stencils + count * size, order, p)
+                k = prepare(
+                    &at, i, job.tables + power * TABLE, powers * TABLE, splat(1), stencils + count * size, order, p
+                )
                 if p == 1:
                     finish_terms(job, <vec*>(job.grid + k), stencils, 0, power, power + 1, start + i, order, p)
                 else:
@@ -277,8 +283,8 @@ cdef inline void gather_points(
                 power = 0 if single else power_of[k + g]
                 finish_terms(
                     job, planes + g * plane_size, stencils + (k + g - power) * size, 0 if single else size,
-                    0 if single else job.first_terms[power], 1 if single else job.first_terms[power + 1], targets[k + g],
-                    order, p,
+                    0 if single else job.first_terms[power], 1 if single else job.first_terms[power + 1],
+                    targets[k + g], order, p,
                 )
             k += group
 

@@ -42,6 +42,7 @@ class GridPath:
         self.lattice = self._lattice(region.grid_low, region.grid_high)
 
         self.in_order = p == 3 or (p == 2 and self.size > _CACHED_DOUBLES)
+        self.rows: np.ndarray | None
         self.rows, plane_starts = self._sort(self.lattice, sources.points) if self.in_order else (None, None)
         self.grids = []
         for first in range(0, len(weights), 2):
@@ -87,7 +88,7 @@ class GridPath:
         keys, rows = np.empty(len(points), dtype=np.int32), np.empty(len(points), dtype=np.int64)
         threads = threads_for(3 * len(points), self.sources.threads)
         _cells.sort_by_cell(lattice, points, shift, keys_per_plane, keys, starts, rows, threads)
-        return rows[: starts[-1]], starts[: -1 : keys_per_plane]
+        return rows[: starts[-1]], starts[:-1:keys_per_plane]
 
     def _spread(
         self, first: np.ndarray, second: np.ndarray, plane_starts: np.ndarray | None

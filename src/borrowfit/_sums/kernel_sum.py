@@ -84,7 +84,9 @@ def kernel_sum(
     shape, tol, threads = kernel_named(kernel), checked_tol(tol), thread_count(n_threads)
     origins = _cloud(_floats(sources, "sources"), "sources", n_threads)
     n, p = origins.points.shape
-    places = origins if targets is None or targets is sources else _cloud(_floats(targets, "targets"), "targets", n_threads)
+    places = (
+        origins if targets is None or targets is sources else _cloud(_floats(targets, "targets"), "targets", n_threads)
+    )
     if places.points.shape[1] != p:
         raise ValueError(
             f"targets has {places.points.shape[1]} column(s) but sources has {p}. Give one row for each target."
@@ -102,7 +104,7 @@ def kernel_sum(
             raise ValueError(f"weights has {len(table)} rows but sources has {n}. Give one row for each source.")
         low, high = table.summary.low, table.summary.high
         # A constant column is the mass itself, against which the bound is checked.
-        constant = next(iter(np.flatnonzero((low == high) & (np.abs(low) > 1e-100))), -1)
+        constant = next(iter(np.flatnonzero((low == high) & (np.abs(low) > 1e-100)).tolist()), -1)
         columns, size, flat = list(table.points.T), low[constant] or 1.0, given.ndim == 1
     if shape.shape != (1.0,):
         constant = -1

@@ -95,7 +95,9 @@ def choose_regions(sources: Cloud, targets: Cloud, request: Request) -> list[Reg
     # Where one grid over everything costs little more than its points do, no closer look can pay.
     grid_low, grid_high = costs.grid_box(low, high)
     widths = (grid_high - grid_low) * costs.scales
-    options = [(float(costs.cells(made, widths)), np.dot(costs.points(made), (costs.n, costs.m))) for made in costs.recipes]
+    options = [
+        (float(costs.cells(made, widths)), np.dot(costs.points(made), (costs.n, costs.m))) for made in costs.recipes
+    ]
     best = min(range(len(options)), key=lambda i: sum(options[i]))
     cell_cost, point_cost = options[best]
     if cell_cost < point_cost + 3 * _GRID_SETUP and cell_cost + point_cost < all_pairs / 2:

@@ -66,7 +66,9 @@ cdef void split(
     select(keys, n, rank)
 
 
-def split_runs(const double[:, ::1] points, const double[::1] scales, int64_t[::1] order, Py_ssize_t width, int threads):
+def split_runs(
+    const double[:, ::1] points, const double[::1] scales, int64_t[::1] order, Py_ssize_t width, int threads
+):
     """One level of a k-d tree: halve each run of `width` entries of `order` along its widest axis."""
     cdef Py_ssize_t n = order.shape[0], run, i
     for run in prange((n + width - 1) // width, nogil=True, num_threads=threads, schedule="guided"):
