@@ -31,7 +31,8 @@ hot_modules = [
   '_sums/columns',
   '_sums/convolve',
   '_sums/direct',
-  '_sums/grid',
+  '_sums/gather',
+  '_sums/spread',
   '_glm/fused',
 ]
 plain_modules = [
@@ -67,4 +68,8 @@ cyutility = custom_target(
 )
 py.extension_module('cyutility', cyutility, install: true, subdir: 'borrowfit/_native')
 
-install_subdir(package, install_dir: py.get_install_dir())
+sources = []
+foreach module : plain_modules + hot_modules
+  sources += module + '.pyx'
+endforeach
+install_subdir(package, install_dir: py.get_install_dir(), exclude_files: sources)

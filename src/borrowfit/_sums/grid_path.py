@@ -15,7 +15,7 @@ from .regions import Region
 from .request import Request, Sums, Terms
 from .splines import PROFILE_REACH
 
-_cells, _convolve, _grid = load("_sums.cells"), load("_sums.convolve"), load("_sums.grid")
+_cells, _convolve, _gather, _spread = (load(f"_sums.{name}") for name in ("cells", "convolve", "gather", "spread"))
 
 _CACHED_DOUBLES = 2**21  # a larger grid is too slow to visit in random order
 _ROUND_NS = 3e8  # between returns to Python, so that Ctrl-C lands
@@ -114,7 +114,7 @@ class GridPath:
         counts = np.zeros((copies, self.categories * math.prod(self.bin_shape)))
         table = np.array(shares, dtype=np.int64)
         for start in range(0, count if n else 0, threads):
-            _grid.spread(
+            _spread.spread(
                 self.lattice,
                 self.made.order,
                 self.made.spread_table,
@@ -164,10 +164,11 @@ class GridPath:
             block = memory[: (outputs + 2) * (stop - start)].reshape(outputs + 2, -1)
             sums = Sums(rows, block[2:], block[0], self.output_error, block[1], None)
             for grid, exponents in zip(self.grids, _exponents(terms), strict=True):
-                _grid.gather(
+                _gather.gather(
                     lattice,
                     self.made.order,
                     self.made.gather_tables,
+                    len(set(self.request.window.polynomials)) == 1,
                     exponents,
                     targets[rows] if order is None else targets,
                     None if order is None else rows,
@@ -188,7 +189,7 @@ def _exponents(terms: Terms) -> list[np.ndarray]:
     for first in range(0, len(terms.counts), 2):
         table = [
             [*power, *[0] * (3 - len(power)), *(starts[k] + i if i < counts[k] else -1 for k in (first, first + 1))]
-            for i, power in enumerate(terms.powers[: max(counts[first : first + 2])])
+            for i, power in enumerate(terms.powers[: counts[first]])
         ]
         tables.append(np.array(sorted(table), dtype=np.int32))
     return tables

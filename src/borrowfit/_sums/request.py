@@ -80,7 +80,8 @@ def _padded(polynomials: tuple[tuple[float, ...], ...]) -> np.ndarray:
 class Terms:
     """The outputs Σ w K zᵅ, z = (source − target) / bandwidth: for each weight column in turn, each α up to its degree.
 
-    Powers are in order of degree, so each column uses the first `counts` of them.
+    Powers are in order of degree, so each column uses the first `counts` of them. No column has a higher degree than
+    the one before.
     """
 
     degree: int

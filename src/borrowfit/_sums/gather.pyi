@@ -4,22 +4,11 @@ import numpy as np
 
 from .request import Sums
 
-def spread(
-    lattice: dict[str, Any],
-    order: int,
-    table: np.ndarray,
-    points: np.ndarray,
-    rows: np.ndarray | None,
-    first: np.ndarray,
-    second: np.ndarray,
-    shares: np.ndarray,
-    grids: np.ndarray,
-    bins: np.ndarray,
-) -> None: ...
 def gather(
     lattice: dict[str, Any],
     order: int,
     tables: np.ndarray,
+    same_tables: bool,
     exponents: np.ndarray,
     points: np.ndarray,
     rows: np.ndarray | None,

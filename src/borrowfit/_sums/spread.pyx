@@ -1,0 +1,162 @@
+"""Spread two weight columns onto a grid, and count the points in its bins."""
+
+from cython.parallel cimport prange
+from libc.stdint cimport int64_t
+
+from borrowfit._native.simd cimport LANES, alternate, load, prefetch, store, vec
+from borrowfit._sums.lattice cimport BATCH, Batch, Lattice, locate
+from borrowfit._sums.stencil cimport (
+    GROUP, MAX_ORDER, MAX_ROW, MAX_VECTORS, STENCIL, hold, on_cache_line, outer_weights, row_vectors, run_length,
+    spline, spline_row, stencil_vectors, store_stencil,
+)
+
+cdef struct Job:
+    Lattice lattice
+    Py_ssize_t order
+    const double* table
+    const double* points
+    const int64_t* rows  # the points to take, or NULL for all in turn
+    const char* weights[2]
+    Py_ssize_t weight_strides[2]
+    double* grid
+    double* bins
+    Py_ssize_t first_plane, end_plane
+
+
+cdef inline vec weight_at(const Job* job, Py_ssize_t row) noexcept nogil:
+    return alternate(
+        (<const double*>(job.weights[0] + row * job.weight_strides[0]))[0],
+        (<const double*>(job.weights[1] + row * job.weight_strides[1]))[0],
+    )
+
+
+cdef inline void spread_each(
+    const Job* job, Py_ssize_t start, Py_ssize_t stop, vec* scratch, Py_ssize_t order, Py_ssize_t p
+) noexcept nogil:
+    cdef Batch at
+    cdef vec table[MAX_ORDER * MAX_VECTORS]
+    cdef vec row[MAX_ROW]
+    cdef Py_ssize_t i, x, v, count
+    cdef double* into
+    cdef double factor = 1
+    hold(job.table, table, order)
+    while start < stop:
+        count = min(stop - start, <Py_ssize_t>BATCH)
+        locate(&job.lattice, job.points, NULL, start, count, stop, p, &at)
+        if p == 2:
+            for i in range(BATCH):
+                spline(table, at.phases[0][i], scratch + i * MAX_ORDER // LANES, order)
+        for i in range(count):
+            if at.nodes[i] < 0:
+                continue
+            prefetch(job.weights[1] + (start + i + 2 * BATCH) * job.weight_strides[1])
+            job.bins[at.bins[i]] += 1
+            spline_row(table, at.phases[p - 1][i], weight_at(job, start + i), row, order)
+            into = job.grid + at.nodes[i]
+            for x in range(order if p == 2 else 1):
+                if p == 2:
+                    factor = (<double*>scratch)[i * MAX_ORDER + x]
+                for v in range(2 * order // LANES):
+                    store(into + v * LANES, load(into + v * LANES) + row[v] * factor)
+                into += job.lattice.strides[0]
+        start += BATCH
+
+
+cdef inline void add_stencils(
+    const Job* job, double* corner, const vec* stencils, Py_ssize_t group, Py_ssize_t plane, Py_ssize_t order,
+    Py_ssize_t p,
+) noexcept nogil:
+    cdef vec rows[GROUP][MAX_ROW]
+    cdef vec sums[MAX_ROW]
+    cdef Py_ssize_t x, y, g, v, size = stencil_vectors(order, p)
+    cdef double* into
+    for x in range(max(0, job.first_plane - plane), min(order, job.end_plane - plane)):
+        for g in range(group):
+            for v in range(row_vectors(order, p)):
+                rows[g][v] = stencils[g * size + v] * outer_weights(stencils + g * size, 0, order, p)[x]
+        for y in range(order if p == 3 else 1):
+            into = corner + x * job.lattice.strides[0] + y * job.lattice.strides[1]
+            for v in range(row_vectors(order, p)):
+                sums[v] = load(into + v * LANES)
+            for g in range(group):
+                for v in range(row_vectors(order, p)):
+                    sums[v] += rows[g][v] * (outer_weights(stencils + g * size, 1, order, p)[y] if p == 3 else 1)
+            for v in range(row_vectors(order, p)):
+                store(into + v * LANES, sums[v])
+
+
+cdef inline void spread_sorted(
+    const Job* job, Py_ssize_t start, Py_ssize_t stop, vec* stencils, Py_ssize_t order, Py_ssize_t p
+) noexcept nogil:
+    cdef Batch at
+    cdef Py_ssize_t corners[BATCH]
+    cdef Py_ssize_t i, k, count, group, size = stencil_vectors(order, p)
+    while start < stop:
+        count = min(stop - start, <Py_ssize_t>BATCH)
+        locate(&job.lattice, job.points, job.rows, start, count, stop, p, &at)
+        for i in range(count):
+            for k in range(2):
+                prefetch(job.weights[k] + job.rows[min(start + i + BATCH, stop - 1)] * job.weight_strides[k])
+            if at.planes[i] >= job.first_plane:
+                job.bins[at.bins[i]] += 1
+            corners[i] = store_stencil(
+                &at, i, job.table, 0, weight_at(job, job.rows[start + i]), stencils + i * size, order, p
+            )
+        i = 0
+        while i < count:
+            group = run_length(corners + i, count - i) if p == 3 else 1
+            if group == 1:
+                add_stencils(job, job.grid + corners[i], stencils + i * size, 1, at.planes[i], order, p)
+            elif group == 2:
+                add_stencils(job, job.grid + corners[i], stencils + i * size, 2, at.planes[i], order, p)
+            elif group == 3:
+                add_stencils(job, job.grid + corners[i], stencils + i * size, 3, at.planes[i], order, p)
+            else:
+                add_stencils(job, job.grid + corners[i], stencils + i * size, 4, at.planes[i], order, p)
+            i += group
+        start += BATCH
+
+
+cdef inline void run_order(Job job, Py_ssize_t start, Py_ssize_t stop, vec* scratch, Py_ssize_t order) noexcept nogil:
+    # The job is a private copy, so that the compiler knows that stores to the grid leave it alone.
+    if job.lattice.p == 1:
+        spread_each(&job, start, stop, scratch, order, 1)
+    elif job.rows == NULL:
+        spread_each(&job, start, stop, scratch, order, 2)
+    elif job.lattice.p == 2:
+        spread_sorted(&job, start, stop, scratch, order, 2)
+    else:
+        spread_sorted(&job, start, stop, scratch, order, 3)
+
+
+cdef void run(Job job, const int64_t* share, double* grid, double* bins) noexcept nogil:
+    cdef double memory[BATCH * STENCIL + 8]
+    job.grid, job.bins, job.first_plane, job.end_plane = grid, bins, share[3], share[4]
+    if job.order == 4:
+        run_order(job, share[0], share[1], on_cache_line(memory), 4)
+    elif job.order == 8:
+        run_order(job, share[0], share[1], on_cache_line(memory), 8)
+    elif job.order == 12:
+        run_order(job, share[0], share[1], on_cache_line(memory), 12)
+    else:
+        run_order(job, share[0], share[1], on_cache_line(memory), 16)
+
+
+def spread(
+    Lattice lattice, Py_ssize_t order, const double[:, ::1] table, const double[:, ::1] points,
+    const int64_t[::1] rows, const double[:] first, const double[:] second, const int64_t[:, ::1] shares,
+    double[:, ::1] grids, double[:, ::1] bins,
+):
+    """Run one thread for each share: (first point, end point, copy of the grid, first plane, end plane).
+
+    Threads that use the same copy write to separate planes of its first axis. That takes `rows`, which lists the points
+    inside the lattice's box by plane; it is required in three dimensions, and must be None in one.
+    """
+    cdef Job job
+    cdef Py_ssize_t i
+    job.lattice, job.order, job.table, job.points = lattice, order, &table[0, 0], &points[0, 0]
+    job.rows = &rows[0] if rows is not None else NULL
+    job.weights[0], job.weights[1] = <const char*>&first[0], <const char*>&second[0]
+    job.weight_strides[0], job.weight_strides[1] = first.strides[0], second.strides[0]
+    for i in prange(shares.shape[0], nogil=True, num_threads=shares.shape[0], schedule="static"):
+        run(job, &shares[i, 0], &grids[shares[i, 2], 0], &bins[shares[i, 2], 0])
