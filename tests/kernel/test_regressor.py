@@ -88,3 +88,10 @@ def test_a_fit_keeps_its_own_copy_and_survives_a_failed_refit():
 def test_bad_options_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         bf.KernelRegressor(**options).fit(*noisy())
+
+
+@pytest.mark.parametrize("bandwidth", [1e-8, 1e-80, 1e-250])
+def test_a_vanishing_bandwidth_gives_the_nearest_row(bandwidth):
+    x, y = noisy()
+    predictions = bf.KernelRegressor(bandwidth=bandwidth, degree=1).fit(x, y).predict(x + 1e-4)
+    np.testing.assert_allclose(predictions, y, atol=1e-12)

@@ -51,6 +51,8 @@ class LocalFit:
         self.space, self.flat = space, responses.ndim == 1
         table = np.ascontiguousarray(responses).reshape(len(space), -1)
         low, high, _ = space.targets(table).summary
+        if (high / 2 - low / 2).max() > 1e150:
+            raise ValueError("The response spans more than 1e150, so its squares overflow. Change its units.")
         # Centring makes the error independent of an offset in y.
         self.middles, self.spans = low / 2 + high / 2, np.where(high - low > 1e-300, high - low, 1.0)
         self.scaled = table - self.middles

@@ -48,7 +48,9 @@ class Selector:
         return Scoring(tol, self.limits, float(np.ptp(self.training.y)) or 1.0)
 
     def splits(self, default: int) -> list[Split]:
-        cv = min(default, max(2, len(self.space))) if self.cv is None else self.cv
+        if len(self.space) == 1:
+            raise ValueError("Bandwidths cannot be cross-validated on one row (n_samples=1). Give them as numbers.")
+        cv = min(default, len(self.space)) if self.cv is None else self.cv
         return draw_splits(cv, self.space.cloud.points, self.training.y, self.random_state)
 
     def criterion(self) -> Criterion:

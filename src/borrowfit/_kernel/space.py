@@ -44,7 +44,11 @@ class Space:
         return len(self.units) - len(self.levels)
 
     def window(self, bandwidths: tuple[float, ...]) -> Window:
-        return Window.of(self.kernel, self.units * bandwidths, self.levels, self.ordered)
+        widths = self.units * bandwidths
+        if min(bandwidths[: self.p]) < 1e-100:
+            # Any narrower window picks the same nearest rows, and its z² would overflow.
+            widths[: self.p] *= max(1, (1e-140 * self.cloud.spread / widths.clip(1e-300))[: self.p].max())
+        return Window.of(self.kernel, widths, self.levels, self.ordered)
 
     def targets(self, points: np.ndarray) -> Cloud:
         return Cloud(points, self.cloud.n_threads)

@@ -270,7 +270,7 @@ cdef double anchor_at_nearest(const Scene* s, Probe* t, Py_ssize_t top, vec* scr
         for axis in range(s.d):
             t.anchor[axis] = s.points[(t.nearest // LEAF * s.d + axis) * LEAF + t.nearest % LEAF]
             if axis < s.p:
-                t.offset[axis] = max(-1e60, min(1e60, (t.anchor[axis] - t.at[axis]) * s.scales[axis]))
+                t.offset[axis] = max(-1e150, min(1e150, (t.anchor[axis] - t.at[axis]) * s.scales[axis]))
             else:
                 t.anchor_penalty += total(penalty(s, t, axis, splat(t.anchor[axis]))) / LANES
         t.limit = -1

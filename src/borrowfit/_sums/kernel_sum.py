@@ -67,8 +67,9 @@ def kernel_sum(
         A product over the p columns of exp(−z²/2), that times (3 − z²)/2, 1 − z² or (1 − z²)², the last two on |z| ≤ 1.
         None is scaled to integrate to one.
     tol : float
-        Each target's error is at most ``tol * max|weights| * Σ_j exp(−|z_j|²/2)``, for each column, however far it lies
-        from the sources. 0 turns approximation off. Sums of the compact kernels are always exact.
+        With the Gaussian, each target's error in each column is at most ``tol * max|weights| * Σ_j K``, however far it
+        lies from the sources; "gaussian4" is held to the same bound, plus rounding in its larger terms. 0 turns
+        approximation off. Sums of the compact kernels are always exact.
     n_threads : int, optional
         By default the cores available, within ``OMP_NUM_THREADS``.
 
