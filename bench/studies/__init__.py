@@ -1,0 +1,1 @@
+"""Long simulations. Run each as `python -m bench.studies.<name>`."""
