@@ -1,0 +1,130 @@
+"""A study that sampled on the outcome, as equations on a random sample of its population."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.linalg import block_diag
+from scipy.special import expit, logit
+
+from .._data import Formula, Table
+from .._glm.families import Family
+from .equations import Bound, GLMKind, ScoreEquations
+
+
+@dataclass(frozen=True, eq=False)
+class CaseControlEquations:
+    """u_j = g_j [ρ μ_j (α_j − γ_j) − (1 − μ_j) γ_j] + e (μ_j − P), with g, α and γ as in `ScoreEquations`.
+
+    The study gave a case ρ = (cases / controls)(1 − P) / P times a control's chance of selection. The prevalence P is
+    one more parameter, logit P = eᵀθ, for which g has a column of zeros.
+    """
+
+    score: ScoreEquations
+    prevalence_axis: np.ndarray  # e
+    odds: float  # cases / controls
+
+    @property
+    def root(self) -> np.ndarray:
+        return self.score.root
+
+    @property
+    def linear(self) -> bool:
+        return False
+
+    def __len__(self) -> int:
+        return len(self.score)
+
+    def selection(self, prevalence: float) -> tuple[float, float]:
+        """How many times more common cases, and controls, are in the study than in the population."""
+        return self.odds / (1 + self.odds) / prevalence, 1 / (1 + self.odds) / (1 - prevalence)
+
+    def _scalars(self, theta: np.ndarray, order: int) -> tuple[np.ndarray, np.ndarray]:
+        """ρ(α − γ) and γ, or their derivatives in the linear predictor. In logit P, ρ has derivative −ρ."""
+        alpha, gamma = self.score.scalars(theta, order)
+        return self.odds * np.exp(-self.prevalence_axis @ theta) * (alpha - gamma), gamma
+
+    def _prevalence(self, theta: np.ndarray, order: int) -> float:
+        """P, or its derivatives in logit P."""
+        p = expit(self.prevalence_axis @ theta)
+        return (p, p * (1 - p), p * (1 - p) * (1 - 2 * p))[order]
+
+    def _residuals(
+        self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray, order: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The weighted bracket, and the cases' part of it."""
+        case, control = self._scalars(theta, order)
+        cases = weights * mu * case
+        return cases - weights * (1 - mu) * control, cases
+
+    def parts(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        (case, control), g, e = self._scalars(theta, 0), self.score.g, self.prevalence_axis
+        return g * (case + control)[:, None] + e, g * control[:, None] + e * self._prevalence(theta, 0)
+
+    def total(self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+        weights = np.ones(len(mu)) if weights is None else weights
+        gap = weights @ (mu - self._prevalence(theta, 0))
+        return self._residuals(theta, mu, weights, 0)[0] @ self.score.g + gap * self.prevalence_axis
+
+    def jacobian(self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+        weights, g, e = np.ones(len(mu)) if weights is None else weights, self.score.g, self.prevalence_axis
+        in_prevalence = self._residuals(theta, mu, weights, 0)[1] @ g + weights.sum() * self._prevalence(theta, 1) * e
+        return (g.T * self._residuals(theta, mu, weights, 1)[0]) @ g - np.outer(in_prevalence, e)
+
+    def gradients(self, theta: np.ndarray, direction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        (case, control), g, e = self._scalars(theta, 1), self.score.g, self.prevalence_axis
+        along = g @ direction
+        of_a = g * (along * (case + control))[:, None] - np.outer(along * self._scalars(theta, 0)[0], e)
+        return of_a, g * (along * control)[:, None] + (e @ direction) * self._prevalence(theta, 1) * e
+
+    def hessian(self, theta: np.ndarray, direction: np.ndarray, mu: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        g, e = self.score.g, self.prevalence_axis
+        along = weights * (g @ direction)
+        mixed = np.outer(self._residuals(theta, mu, along, 1)[1] @ g, e)
+        own = self._residuals(theta, mu, along, 0)[1].sum()
+        own -= weights.sum() * (e @ direction) * self._prevalence(theta, 2)
+        return (g.T * self._residuals(theta, mu, along, 2)[0]) @ g - mixed - mixed.T + own * np.outer(e, e)
+
+    def guess(self, mu: np.ndarray, theta: np.ndarray, free: np.ndarray) -> np.ndarray:
+        if not 0 < mu.mean() < 1:
+            raise ValueError(
+                f"The response averages {mu.mean():g}, but a case-control source needs both cases, coded 1, and "
+                "controls, coded 0. Check how the response is coded."
+            )
+        theta = self.score.guess(np.array([self.odds / (1 + self.odds)]), theta, free)
+        e = self.prevalence_axis * free
+        if e.any():
+            theta += e * (logit(mu.mean()) - self.prevalence_axis @ theta) / (e @ e)
+        return theta
+
+    def subset(self, rows: np.ndarray) -> Self:
+        return replace(self, score=self.score.subset(rows))
+
+    def rebased(self, basis: np.ndarray) -> Self:
+        return replace(self, score=self.score.rebased(basis), prevalence_axis=self.prevalence_axis @ basis)
+
+
+@dataclass(frozen=True)
+class CaseControlKind:
+    """A binomial model fitted to cases and controls without weights, so that its intercept is on the sample's scale."""
+
+    formula: Formula
+    reported: tuple[str, ...]
+    family: Family
+    cases: float
+    controls: float
+
+    def __str__(self) -> str:
+        return f"{self._model}, on {self.cases:.0f} cases and {self.controls:.0f} controls"
+
+    @property
+    def _model(self) -> GLMKind:
+        return GLMKind(self.formula, self.reported, self.family)
+
+    def bind(self, table: Table) -> Bound:
+        bound = self._model.bind(table)
+        score = bound.equations
+        assert isinstance(score, ScoreEquations)
+        score = replace(score, g=np.pad(score.g, ((0, 0), (0, 1))), root=block_diag(score.root, 1.0))
+        equations = CaseControlEquations(score, np.eye(len(score.root))[-1], self.cases / self.controls)
+        return replace(bound, equations=equations, terms=(*bound.terms, "logit(prevalence)"))
