@@ -1,5 +1,16 @@
 """The errors and warnings that a fit can give, beyond bad input."""
 
+import inspect
+import warnings
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn from the first line outside this package, however deep the call."""
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("borrowfit."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
 
 class ConvergenceError(RuntimeError):
     """The solver stopped without reaching a solution, so the fit has no numbers to report."""

@@ -137,7 +137,11 @@ def test_intervals_cover(cov_type):
     rng, covered = np.random.default_rng(1), []
     for _ in range(200):
         source = bf.External.from_data("y ~ x", missing_covariate(rng, 2000), family="binomial")
-        table = logistic(source, "y ~ x + z", cov_type=cov_type).fit(missing_covariate(rng, 500)).summary()
+        table = (
+            logistic(source, "y ~ x + z", cov_type=cov_type, on_conflict="keep")
+            .fit(missing_covariate(rng, 500))
+            .summary()
+        )
         covered.append(np.abs(table.estimate - [-1.6, 0.4, 0.4]) < 1.96 * table.se)
     assert 0.92 < np.mean(covered) < 0.98
 
@@ -152,7 +156,7 @@ def test_a_large_fit_is_the_same_on_any_number_of_threads():
 def test_values_that_nothing_can_meet_are_an_error(study):
     source = bf.External("diabetes ~ age", {"Intercept": -30, "age": 0.5}, family="binomial", n=math.inf)
     with pytest.raises(bf.ConvergenceError, match="reproduce the external values"):
-        logistic(source, "diabetes ~ 1", proxies=["age"]).fit(study[study.age > 62])
+        logistic(source, "diabetes ~ 1", proxies=["age"], on_conflict="keep").fit(study[study.age > 62])
 
 
 def test_an_external_variable_outside_the_model_must_be_declared(study, registry):

@@ -7,20 +7,23 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.metaestimators import available_if
 
+from .._borrower import Borrower
 from .._data import DesignSpec, Sample, Table, complete_rows
 from .._data.columns import as_numbers, listing
-from .._estimator import Regressor, normal_quantile
-from .._external import bind, source_variables
+from .._estimator import normal_quantile
+from .._external import bind
 from .._glm.basis import stable_basis
 from .._glm.families import get_family
 from .._glm.fit import fit_sample
 from .._glm.row_sums import Observations
 from .._native.threads import thread_count
+from .conflict import compare
 from .estimate import fit_cml
 from .inference import bounded_mean, coefficient_table, mean_interval
+from .summary import Summary
 
 
-class CMLRegressor(Regressor):
+class CMLRegressor(Borrower):
     """A generalised linear model, constrained to agree with models that other studies published.
 
     Parameters
@@ -35,6 +38,11 @@ class CMLRegressor(Regressor):
         Without it the fit is an ordinary GLM.
     overlap : mapping, optional
         The people that two named sources share, as in ``{("a", "b"): 1500}``.
+    on_conflict : {"release", "raise", "keep"}
+        Where your data reject the external values: treat the fewest terms that restore agreement as unreported, with a
+        `ConflictWarning`; raise `ConflictError`; or use them regardless.
+    conflict_level : float
+        The level of that test.
     proxies : sequence of str
         External variables that this model leaves out, because given its covariates they say nothing of the response.
     offset : str, optional
@@ -52,6 +60,9 @@ class CMLRegressor(Regressor):
     intercept_ : float
     multipliers_ : ndarray
         The Lagrange multipliers, one for each external term.
+    compatibility_ : Compatibility or None
+        The test of the external values: `statistic`, `df`, `pvalue` and a `table` by term.
+    released_ : list of (source name, term)
     dispersion_ : float
     n_iter_ : int
     """
@@ -64,6 +75,8 @@ class CMLRegressor(Regressor):
         link: str | None = None,
         external: Any = None,
         overlap: Mapping[tuple[str, str], float] | None = None,
+        on_conflict: str = "release",
+        conflict_level: float = 0.01,
         proxies: Sequence[str] = (),
         offset: str | None = None,
         cov_type: str = "model",
@@ -75,6 +88,8 @@ class CMLRegressor(Regressor):
         self.link = link
         self.external = external
         self.overlap = overlap
+        self.on_conflict = on_conflict
+        self.conflict_level = conflict_level
         self.proxies = proxies
         self.offset = offset
         self.cov_type = cov_type
@@ -88,9 +103,6 @@ class CMLRegressor(Regressor):
 
     def _proxies(self) -> tuple[str, ...]:
         return (self.proxies,) if isinstance(self.proxies, str) else tuple(self.proxies or ())
-
-    def _fit_columns(self) -> tuple[str, ...]:
-        return source_variables(self.external)
 
     def _check_proxies(self, covariates: tuple[str, ...]) -> None:
         proxies, external = self._proxies(), self._fit_columns()
@@ -125,12 +137,13 @@ class CMLRegressor(Regressor):
             )
         self._check_proxies(sample.formula.variables)
         fit = internal = fit_sample(rows, basis, self._design.names, sandwich, n_threads)
+        reference = None
+        if moments is not None and moments.reference is not None:
+            table = complete_rows(moments.reference, sample.formula.variables, "raise").table
+            reference = Observations(self._design.matrix(table, "F") @ basis.to_terms, None, self._family)
+        moments = self._reconciled(moments, lambda kept: compare(rows, reference, internal, kept))
         self.multipliers_ = np.empty(0)
         if moments is not None:
-            reference = None
-            if moments.reference is not None:
-                table = complete_rows(moments.reference, sample.formula.variables, "raise").table
-                reference = Observations(self._design.matrix(table, "F") @ basis.to_terms, None, self._family)
             fit = fit_cml(rows, reference, internal, moments, sandwich, n_threads)
             self.multipliers_ = fit.multipliers
 
@@ -183,4 +196,4 @@ class CMLRegressor(Regressor):
             raise ValueError(f"With the {link} link, coefficients are not logarithms of ratios. Omit exponentiate.")
         coef, cov = self.params_.to_numpy(), self.cov_.to_numpy()
         columns = coefficient_table(coef, cov, *self._internal, normal_quantile(level), exponentiate)
-        return pd.DataFrame(columns, index=self.params_.index)
+        return Summary.of(columns, self.params_.index, self._borrowing_notes())

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from borrowfit._borrower import Borrower
 from borrowfit._data import Sample
-from borrowfit._external import Constraint, bind, constrain, source_variables
+from borrowfit._external import Constraint, bind, constrain
+from borrowfit._external.comparison import compare_responses
 
 from . import two_step
 from .local_fit import LocalFit
@@ -16,7 +18,7 @@ from .regressor import KernelRegressor
 from .space import Smoother
 
 
-class CKRegressor(KernelRegressor):
+class CKRegressor(Borrower, KernelRegressor):
     """Constrained kernel regression (Dai and Shao). It takes the parameters of `KernelRegressor`, and these.
 
     Parameters
@@ -29,9 +31,17 @@ class CKRegressor(KernelRegressor):
         l, where `bandwidth` is b. "auto" chooses the best common pair by `cv`, which is 10-fold by default.
     overlap : mapping, optional
         The number of people that two named sources share, as in ``{("a", "b"): 1500}``.
+    on_conflict : {"release", "raise", "keep"}
+        Where your data reject the external values: treat the fewest terms that restore agreement as unreported, with a
+        `ConflictWarning`; raise `ConflictError`; or use them regardless.
+    conflict_level : float
+        The level of that test.
 
     Attributes
     ----------
+    compatibility_ : Compatibility or None
+        The test of the external values: `statistic`, `df`, `pvalue` and a `table` by term.
+    released_ : list of (source name, term)
     first_bandwidth_ : array
         l, for each covariate.
     first_step_ : array
@@ -46,6 +56,8 @@ class CKRegressor(KernelRegressor):
         method: str = "two-step",
         first_bandwidth: Any = "auto",
         overlap: Any = None,
+        on_conflict: str = "release",
+        conflict_level: float = 0.01,
         bandwidth: Any = "auto",
         degree: int | str = "auto",
         kernel: str = "gaussian",
@@ -76,6 +88,8 @@ class CKRegressor(KernelRegressor):
         self.method = method
         self.first_bandwidth = first_bandwidth
         self.overlap = overlap
+        self.on_conflict = on_conflict
+        self.conflict_level = conflict_level
 
     def _fit(self, sample: Sample) -> None:
         if self.method != "two-step":
@@ -83,7 +97,7 @@ class CKRegressor(KernelRegressor):
         self._fit_two_step(sample, self._constraint(sample))
 
     def _constraint(self, sample: Sample) -> Constraint | None:
-        foreign = [name for name in source_variables(self.external) if name not in sample.formula.variables]
+        foreign = [name for name in self._fit_columns() if name not in sample.formula.variables]
         # Where the data lack the column too, binding gives the better message.
         if foreign and set(foreign) <= set(sample.table.names):
             raise ValueError(
@@ -91,6 +105,9 @@ class CKRegressor(KernelRegressor):
                 "formula: deleting the term from the external formula is invalid, as the others were adjusted for it."
             )
         moments = bind(self.external, sample, self.overlap)
+        if moments is not None and moments.reference is not None:
+            raise ValueError("A reference sample applies to CML only. For another population, use from_predictor.")
+        moments = self._reconciled(moments, lambda kept: compare_responses(kept.independent(sample.y), sample.y))
         return None if moments is None else constrain(moments, sample.y)
 
     def _fit_two_step(self, sample: Sample, constraint: Constraint | None) -> None:

@@ -1,13 +1,12 @@
 """`KernelRegressor`, and all that `CKRegressor` shares with it."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from borrowfit._data import CovariateSpec, Sample, Table
-from borrowfit._errors import BandwidthWarning, EmptyWindowWarning
+from borrowfit._errors import BandwidthWarning, EmptyWindowWarning, warn
 from borrowfit._estimator import Regressor
 from borrowfit._native.threads import thread_count
 from borrowfit._sums.kernel_sum import checked_tol
@@ -133,11 +132,10 @@ class KernelRegressor(Regressor):
         self.on_bound_ = [name for name, i in zip(embedding.names, embedding.columns, strict=True) if i in reached]
         # A rule of our own may smooth a covariate away or skip a step on purpose.
         if self.on_bound_ and isinstance(self.bandwidth, str) and self.bandwidth != "auto":
-            warnings.warn(
+            warn(
                 f"The best bandwidth for {', '.join(self.on_bound_)} is on a bound of the search; see cv_results_. The "
                 "widest means that the covariate needs no local fit, and the narrowest suggests repeated rows.",
                 BandwidthWarning,
-                stacklevel=4,
             )
 
     def _by_covariate(self, prefix: str, bandwidths: Any) -> dict[str, np.ndarray]:
@@ -169,10 +167,9 @@ class KernelRegressor(Regressor):
 
 def _counting_empty(values: np.ndarray) -> np.ndarray:
     if empty := np.count_nonzero(np.isnan(values.reshape(len(values), -1)[:, :1])):
-        warnings.warn(
+        warn(
             f"{empty} of {len(values)} rows have no weight in their kernel's window, and get NaN. Widen the bandwidth, "
             "or use kernel='gaussian', which has an answer everywhere.",
             EmptyWindowWarning,
-            stacklevel=5,
         )
     return values

@@ -1,0 +1,36 @@
+"""What the two estimators that take external information share."""
+
+from collections.abc import Callable
+from typing import Any
+
+from borrowfit._estimator import Regressor
+from borrowfit._external import Moments, source_variables
+from borrowfit._external.comparison import Comparison
+from borrowfit._external.compatibility import reconcile
+
+
+class Borrower(Regressor):
+    """A subclass stores `external`, `on_conflict` and `conflict_level` among its parameters."""
+
+    external: Any
+    on_conflict: str
+    conflict_level: float
+
+    def _fit_columns(self) -> tuple[str, ...]:
+        return source_variables(self.external)
+
+    def _reconciled(self, moments: Moments | None, compare: Callable[[Moments], Comparison]) -> Moments | None:
+        """Run the compatibility test, record it, and return the information that is left to use."""
+        moments, self.compatibility_, self.released_ = reconcile(
+            moments, compare, self.on_conflict, self.conflict_level
+        )
+        return moments
+
+    def _borrowing_notes(self) -> list[str]:
+        if self.compatibility_ is None:
+            return ["No external information."]
+        notes = []
+        for source, rows in self.compatibility_.table.groupby(level="source", sort=False):
+            terms = [f"{term} (released)" if released else term for (_, term), released in rows["released"].items()]
+            notes.append(f"Source {source!r}: {', '.join(terms)}.")
+        return [*notes, f"Compatibility: {self.compatibility_}."]
