@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._external import Moments, ScoreEquations
+from .._external import Moments
 from .._glm.fit import GLMFit
-from .._glm.row_sums import Constraint, Observations
+from .._glm.row_sums import Observations
 from .objective import Objective, Population
 from .saddle import find_saddle, natural_scaling
 from .variance import model_noise, saddle_covariance
@@ -36,8 +36,7 @@ def fit_cml(
 ) -> CMLFit:
     """Solve for (β, θ, λ), starting at the internal fit. `moments` are on the `reference` rows, if there are any."""
     (n, k), family = rows.x.shape, rows.family
-    if internal.dispersion <= 0:
-        raise ValueError("The model fits the response exactly, so there is nothing to borrow. Pass external=None.")
+    refuse_exact_fit(rows, internal)
     assert rows.y is not None
     moments, bound = moments.independent(rows.y).standardized, reference or rows
     populations = [_population(bound, moments)] + ([] if reference is None else [Population(rows, [], [])])
@@ -73,18 +72,26 @@ def fit_cml(
     return CMLFit(beta, cov, dispersion, n_iter, moments.to_terms @ multipliers)
 
 
+def refuse_exact_fit(rows: Observations, internal: GLMFit) -> None:
+    """Raise if the residuals are only rounding: under 1e-6 of the response's spread, or 1e-13 of its size."""
+    assert rows.y is not None
+    if not rows.family.has_dispersion:
+        return
+    centre = rows.y.mean()
+    if internal.dispersion * rows.family.variance(centre) <= 1e-12 * rows.y.var() + 1e-26 * centre**2:
+        raise ValueError(
+            "The residual variance is zero: the model fits the response exactly, so there is nothing to borrow. "
+            "Remove any covariate that copies the response, or pass external=None."
+        )
+
+
 def _mean(rows: Observations, beta: np.ndarray) -> np.ndarray:
     return rows.family.link.mean(rows.x @ beta if rows.offset is None else rows.x @ beta + rows.offset)
 
 
 def _population(rows: Observations, moments: Moments) -> Population:
-    population = Population(rows, [], [])
-    for block in moments.blocks:
-        equations = block.equations
-        assert isinstance(equations, ScoreEquations)
-        population.constraints.append(Constraint(equations.g, equations.family, equations.offset))
-        population.places.append(np.arange(block.columns.start, block.columns.stop))
-    return population
+    places = [np.arange(block.columns.start, block.columns.stop) for block in moments.blocks]
+    return Population(rows, [block.equations for block in moments.blocks], places)
 
 
 def _square_root(cov: np.ndarray) -> np.ndarray:

@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from .._glm.row_sums import Constraint, Curvature, Observations, row_sums
+from .._external.equations import Equations, ScoreEquations
+from .._glm.row_sums import Constraint, Curvature, Observations, RowSums, row_sums
+from .constraint_term import general_row_sums
 from .saddle import Local
 
 
@@ -14,8 +17,15 @@ class Population:
     """Rows that share one set of masses, and the constraints on them. `places` locates each one's θ in the stack."""
 
     rows: Observations
-    constraints: list[Constraint]
+    blocks: list[Equations]
     places: list[np.ndarray]
+
+    def sums(self, point: np.ndarray, **options: Any) -> RowSums:
+        """By the fused pass, if it knows every block."""
+        fused = [Constraint(b.g, b.family, b.offset) for b in self.blocks if isinstance(b, ScoreEquations)]
+        if len(fused) == len(self.blocks):
+            return row_sums(self.rows, point, fused, **options)
+        return general_row_sums(self.rows, point, self.blocks, **options)
 
 
 class Objective:
@@ -61,13 +71,8 @@ class Objective:
         gradient[self.penalised] = -delta
         hessian[self.penalised, self.penalised] = 1 if curvature == "outer" else -1
         for population, (origin, axes) in zip(self.populations, self.maps, strict=True):
-            sums = row_sums(
-                population.rows,
-                origin + axes @ point,
-                population.constraints,
-                dispersion=self.dispersion,
-                curvature=curvature,
-                n_threads=self.n_threads,
+            sums = population.sums(
+                origin + axes @ point, dispersion=self.dispersion, curvature=curvature, n_threads=self.n_threads
             )
             value += sums.value
             gradient += sums.gradient @ axes

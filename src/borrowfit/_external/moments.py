@@ -140,7 +140,13 @@ class Moments:
 
         `weights`, in any scale, make the rows represent the population.
         """
-        published, reports = self._published, [block.report for block in self.blocks]
+        published, standard = self._published, self.standardized
+        assert standard.to_terms is not None
+        places = [np.ix_(block.published, block.published) for block in self.blocks]
+        reports = [
+            block.report.carried(standard.to_terms[at], self.labels[block.columns.start][0])
+            for block, at in zip(self.blocks, places, strict=True)
+        ]
         both = np.ix_(published, published)
         from_terms = np.eye(published.sum()) if self.to_terms is None else np.linalg.inv(self.to_terms[both])
         share = (self.overlap - np.outer(self.removed, self.removed) / len(self))[both]
@@ -149,11 +155,8 @@ class Moments:
         if all(cov is not None for cov in stated) and np.array_equal(share, self.overlap[both] * own):
             sampling = from_terms @ block_diag(*stated) @ from_terms.T
         else:
-            standard = self.standardized
-            assert standard.to_terms is not None
             to_own = np.eye(len(theta)) if standard is self else standard.to_terms
             unit = standard._one_person_covariance(np.linalg.solve(to_own, theta), mu, variance, weights)
-            places = [np.ix_(block.published, block.published) for block in self.blocks]
             stretch = block_diag(
                 *(r.stretch(unit[at] / r.size, standard.to_terms[at]) for r, at in zip(reports, places, strict=True))
             )

@@ -1,0 +1,101 @@
+"""The term −Σ log(1 − λᵀu) and its derivatives in NumPy, for the equations that the fused pass does not know."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._external.equations import Equations
+from .._glm.row_sums import Curvature, Observations, RowSums, row_sums
+
+
+@dataclass(frozen=True)
+class RowFunction:
+    """A number f_j for each row that depends on the k internal parameters."""
+
+    value: np.ndarray
+    gradient: np.ndarray  # (n, k)
+    hessian: Callable[[np.ndarray], np.ndarray]  # From weights v to Σ v_j ∇²f_j.
+
+
+def constraint_term(
+    blocks: Sequence[Equations],
+    point: np.ndarray,
+    weighted_mean: RowFunction,
+    weight: RowFunction | None = None,
+    outer_with: np.ndarray | None = None,
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """Value, gradient and Hessian at `point` = (β, λ₁, θ₁, λ₂, θ₂, ...), for u_j = w_j (a_j μ_j − c_j).
+
+    `weighted_mean` is w μ and `weight` is w, by default 1. Given each row's likelihood score in β as `outer_with`, the
+    Hessian is replaced by the outer products of the rows' whole scores.
+    """
+    n, k = weighted_mean.gradient.shape
+    w = np.ones(n) if weight is None else weight.value
+    mu, internal = weighted_mean.value / w, slice(k)
+    # z = λᵀu is linear in w μ and in w, with coefficients λᵀa and −λᵀc.
+    factors = [(weighted_mean, 1)] + ([] if weight is None else [(weight, -1)])
+    along, first, pieces = np.zeros((2, n)), np.zeros((n, len(point)), order="F"), []
+    start = k
+    for equations in blocks:
+        q = len(equations.root)
+        dual, primal, start = slice(start, start + q), slice(start + q, start + 2 * q), start + 2 * q
+        parts, gradients = equations.parts(point[primal]), equations.gradients(point[primal], point[dual])
+        along += [part @ point[dual] for part in parts]
+        for columns, (a, c) in ((dual, parts), (primal, gradients)):
+            first[:, columns] = a * weighted_mean.value[:, None] - c * w[:, None]
+        pieces.append((equations, dual, primal, parts, gradients))
+    for i, (factor, sign) in enumerate(factors):
+        first[:, internal] += sign * along[i][:, None] * factor.gradient
+
+    value, slope, bend = _pseudo_log(1 - along[0] * weighted_mean.value + along[1] * w)
+    gradient = slope @ first
+    if outer_with is not None:
+        first *= slope[:, None]
+        first[:, internal] += outer_with
+        return value, gradient, first.T @ first
+    hessian, above = (first.T * bend) @ first, np.zeros((len(point),) * 2)
+    for i, (factor, sign) in enumerate(factors):
+        hessian[internal, internal] += factor.hessian(sign * slope * along[i])
+        pull = factor.gradient.T * (sign * slope)
+        for _, dual, primal, parts, gradients in pieces:
+            above[internal, dual] += pull @ parts[i]
+            above[internal, primal] += pull @ gradients[i]
+    for equations, dual, primal, _, _ in pieces:
+        above[dual, primal] = equations.jacobian(point[primal], mu, slope * w)
+        hessian[primal, primal] += equations.hessian(point[primal], point[dual], mu, slope * w)
+    return value, gradient, hessian + above + above.T
+
+
+def _pseudo_log(room: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    """−Σ log(1 − z) for `room` = 1 − z, and each row's derivatives in z. After Owen, a parabola below 1/n."""
+    safe = np.maximum(room, 1 / len(room))
+    below = 1 - room / safe
+    return np.sum(below * (1 + below / 2) - np.log(safe)), (1 + below) / safe, 1 / safe**2
+
+
+def general_row_sums(
+    sample: Observations,
+    point: np.ndarray,
+    blocks: Sequence[Equations],
+    *,
+    dispersion: float = 1.0,
+    curvature: Curvature = "observed",
+    n_threads: int = 1,
+) -> RowSums:
+    """`row_sums` for any equations on unweighted rows. The "expected" curvature changes the likelihood's part alone."""
+    x, family, k = sample.x, sample.family, sample.x.shape[1]
+    own = row_sums(sample, point[:k], dispersion=dispersion, curvature=curvature, n_threads=n_threads)
+    # A far trial point gives a value that is not finite, and is turned down for that.
+    with np.errstate(all="ignore"):
+        eta = x @ point[:k] if sample.offset is None else x @ point[:k] + sample.offset
+        mean, scores = family.link.mean(eta), None
+        if curvature == "outer":
+            residual = 0 if sample.y is None else (sample.y - mean) / dispersion
+            scores = x * (family.score_weight(eta) * residual)[:, None]
+        curve = RowFunction(mean, x * family.link.slope(eta)[:, None], lambda v: (x.T * v * family.link.bend(eta)) @ x)
+        value, gradient, hessian = constraint_term(blocks, point, curve, outer_with=scores)
+        gradient[:k] += own.gradient
+        if scores is None:
+            hessian[:k, :k] += own.hessian
+    return RowSums(own.value + value, own.pearson, gradient, hessian)
