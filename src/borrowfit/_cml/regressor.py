@@ -141,7 +141,7 @@ class CMLRegressor(Borrower):
         if moments is not None and moments.reference is not None:
             table = complete_rows(moments.reference, sample.formula.variables, "raise").table
             reference = Observations(self._design.matrix(table, "F") @ basis.to_terms, None, self._family)
-        moments = self._reconciled(moments, lambda kept: compare(rows, reference, internal, kept))
+        moments = self._reconciled(moments, lambda kept: compare(rows, reference, internal, kept, sandwich))
         self.multipliers_ = np.empty(0)
         if moments is not None:
             fit = fit_cml(rows, reference, internal, moments, sandwich, n_threads)

@@ -1,5 +1,6 @@
 """The external models refitted to the internal data, against their reported values."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -23,40 +24,57 @@ class Comparison(NamedTuple):
 
 
 def compare_fitted(
-    moments: Moments, mean: np.ndarray, variance: np.ndarray, mean_gradient: np.ndarray, coef_covariance: np.ndarray
+    moments: Moments,
+    mean: np.ndarray,
+    variance_at: Callable[[np.ndarray], np.ndarray],
+    mean_gradient: np.ndarray,
+    coef_covariance: np.ndarray,
 ) -> Comparison:
     """For a parametric fit, whose means move with its coefficients by `mean_gradient`, shape (rows, coefficients).
 
-    The covariance is Q⁻¹(L + CᵀB⁻¹C)Q⁻¹ + V. Comparing y itself would miss conflicts that CML's sharper constraint feels.
+    The covariance is Q⁻¹(L + CᵀB⁻¹C)Q⁻¹ + V. Comparing y itself would miss conflicts that matter to CML.
     """
     moments = moments.standardized
     theta = moments.solve(mean, free=np.ones_like(moments.reported))
     a, c = moments.parts(theta)
     u, carried = a * mean[:, None] - c, mean_gradient.T @ a
-    noise = u.T @ u + carried.T @ coef_covariance @ carried
-    return _comparison(moments, theta, moments.jacobian(theta, mean), noise, moments.covariance(theta, mean, variance))
+    noise = carried.T @ coef_covariance @ carried
+    if moments.linear and np.ptp(variance := variance_at(mean)):
+        # On the scale of a risk or rate, a low estimate brings a low variance. Use the reported values' if larger.
+        null = moments.solve(mean)
+        shift = np.nan_to_num(_means(*moments.parts(null)) - _means(a, c))
+        weight = np.square(shift)
+        noise *= max(1, weight @ variance_at(mean + shift) / (weight @ variance or 1))
+    external = moments.covariance(theta, mean, variance_at(mean))
+    return _comparison(moments, theta, moments.jacobian(theta, mean), noise + u.T @ u, external)
+
+
+def cautious_covariance(terms: np.ndarray, working: np.ndarray) -> np.ndarray:
+    """The covariance of a sum of centred rows: in each direction, the larger of their own and a model's, `working`.
+
+    Their own is far too small in a rare group that happens to have no events, and the model's is wrong under unequal
+    noise. Their own is also widened where it rests on a few rows, as Student's t widens the normal.
+    """
+    own = terms.T @ terms
+    leverage = np.einsum("ij,ij->i", terms @ np.linalg.pinv(own, _FLAT, hermitian=True), terms)
+    own += (terms.T * (2 * leverage)) @ terms
+    return own + _excess(working, own)
 
 
 def compare_responses(moments: Moments, y: np.ndarray) -> Comparison:
-    """For a fit without a model, whose means are y itself.
-
-    The residuals' own covariance is far too small in a rare group that happens to have no events, and a model for the
-    variance is wrong under unequal noise. In each direction the larger of the two is used.
-    """
+    """For a fit without a model, whose means are y itself."""
     moments = moments.standardized
     theta, null = moments.solve(y, free=np.ones_like(moments.reported)), moments.solve(y)
     a, c = moments.parts(theta)
-    u = a * y[:, None] - c
-    noise = u.T @ u
     null_a, null_c = moments.parts(null)
     variance = np.zeros(len(y))
     for own in (block.columns for block in moments.blocks):
         fitted, expected = _means(a[:, own], c[:, own]), _means(null_a[:, own], null_c[:, own])
         rows = np.isfinite(fitted + expected)
         variance[rows] = np.maximum(variance[rows], _working_variance(y[rows], fitted[rows], expected[rows]))
-    noise += _excess((null_a.T * variance) @ null_a, noise)
-    # With the Jacobian averaged from the reported values to the refitted ones, this is the score test. A Wald test loses
-    # its power as a refitted log odds heads for infinity.
+    noise = cautious_covariance(a * y[:, None] - c, (null_a.T * variance) @ null_a)
+    # With the Jacobian averaged from the reported values to the refitted ones, this is the score test. A Wald test
+    # loses its power as a refitted log odds heads for infinity.
     nodes, weights = leggauss(1 if moments.linear or np.abs(theta - null).max() < _SHORT_STEP else 8)
     jacobians = [moments.jacobian(null + (theta - null) * (1 + node) / 2, y) for node in nodes]
     jacobian = np.tensordot(weights / 2, jacobians, 1)

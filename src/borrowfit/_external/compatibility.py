@@ -72,8 +72,8 @@ class _Test:
         along = (self.comparison.difference @ axes / scale) @ vectors
         with np.errstate(over="ignore"):
             statistic = float((along**2 / values.clip(_PINNED)).sum())
-        df = max(1, np.count_nonzero(values > _PINNED))
-        return statistic, int(df), float(chdtrc(df, statistic))
+        df = max(1, int(np.count_nonzero(values > _PINNED)))
+        return statistic, df, float(chdtrc(df, statistic))
 
     def fewest(self, level: float) -> list[tuple[str, str]]:
         """The smallest set whose release restores agreement, ties going to the smallest statistic."""
