@@ -1,5 +1,6 @@
 import pytest
 
+from borrowfit import External
 from borrowfit._data import parse_formula
 
 
@@ -59,3 +60,46 @@ def test_external_formulas_have_limits(right, limit):
 )
 def test_spellings_of_one_variable_share_a_key(spellings):
     assert len({parse_formula(text, external=True).factors[0].key for text in spellings}) == 1
+
+
+@pytest.mark.parametrize(
+    ("right", "message"),
+    [
+        ("[(a + b + c + d)**20]", "Cannot read"),
+        ("(+a)**999999999", "1000 terms"),
+        ("(a + b + c)**20:()", "1000 terms"),
+        ("##".join("abcdefghijklmnopqrst"), "up to 6"),
+        ("poly(a, 99999, raw=True)", "degree up to 10"),
+        (f"bs(a, knots={list(range(51))}, lower_bound=0, upper_bound=99)", "50 knots"),
+        ("bs(a, knots=['x'], lower_bound=0, upper_bound=9)", "constants"),
+        (f"scale(a, center=1{'0' * 400}, scale=1)", "constants"),
+        ("I(a > 1 & b)", "Bracket each"),
+        ("'a' + b", "Cannot read"),
+    ],
+    ids=range(10),
+)
+def test_disguised_excess_and_misreadings_are_refused(right, message):
+    with pytest.raises(ValueError, match=message):
+        parse_formula(f"y ~ {right}", external=True)
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{}",
+        "I(a + {})",
+        "C(a, {})",
+        "C(a, Treatment({}))",
+        "C(a, levels=[{}])",
+        "poly({}, 2, raw=True)",
+        "poly(a, 2, raw={})",
+        "bs(a, knots=[1], lower_bound=0, upper_bound=9, extrapolation={})",
+    ],
+)
+def test_external_text_is_never_run(template, tmp_path):
+    marker = tmp_path / "marker"
+    text = template.format(f"open({str(marker)!r}, 'w')")
+    for formula, term in [(f"y ~ {text}", "Intercept"), (f"{text} ~ a", "a"), ("y ~ a", text)]:
+        with pytest.raises(ValueError, match=r"not allowed|constants|Unknown term|uses no column"):
+            External(formula, {term: 1.0}, n=10)
+    assert not marker.exists()

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from formulaic.errors import DataMismatchWarning, FormulaicError
 
-from .columns import Column, Labels, as_labels, as_numbers, listing
+from .columns import NO_LEVEL, Column, Labels, as_labels, as_numbers, find_level, listing
 from .expressions import evaluate, require_finite
 from .factors import Factor
 from .table import Table
@@ -21,6 +21,7 @@ _MAX_NUMERAL_LEVELS = 12
 @dataclass(frozen=True)
 class NumberCoding:
     factor: Factor
+    indicator: bool = False  # Known to hold only 0 and 1.
     spans_intercept = False
 
     def names(self, reduced: bool) -> tuple[str, ...]:
@@ -66,7 +67,8 @@ class BasisCoding:
         return len(self.names(reduced=True)) < len(self.names(reduced=False))
 
     def names(self, reduced: bool) -> tuple[str, ...]:
-        return tuple(self.specs[reduced].column_names[int(reduced) :])
+        names = self.specs[reduced].column_names[int(reduced) :]
+        return tuple(self.factor.name + name.rpartition(")")[2] if self.factor.basis else name for name in names)
 
     def columns(self, table: Table, reduced: bool) -> list[np.ndarray]:
         matrix = np.asarray(_materialize(self.specs[reduced], self.factor, table), dtype=float)
@@ -88,7 +90,7 @@ def values_of(factor: Factor, table: Table) -> Column:
 def learn_coding(factor: Factor, table: Table, *, boolean_levels: bool = False) -> Coding:
     """Decide from the rows how to code a factor. Levels that no row has are left out."""
     if factor.tree is None:
-        full, reduced = (_materialize(f"{one} + {{{factor.name}}}", factor, table).model_spec for one in "01")
+        full, reduced = (_materialize(f"{one} + {{{_source(factor)}}}", factor, table).model_spec for one in "01")
         return BasisCoding(factor, (full, reduced))
     if table.array is not None and factor.tree[0] == "column" and not factor.categorical:
         return NumberCoding(factor)
@@ -102,7 +104,13 @@ def learn_coding(factor: Factor, table: Table, *, boolean_levels: bool = False) 
     if factor.levels is not None:
         labels.recode(factor.levels, factor.name)
         levels = tuple(level for level in factor.levels if level in levels)
-    reference = levels[0] if factor.reference is None else factor.reference
+    reference = levels[0] if factor.reference is None else find_level(factor.reference, levels)
+    if factor.by_position and reference not in levels[factor.reference - 1 : factor.reference]:
+        raise ValueError(
+            f"In {factor.name}, R takes {factor.reference} as a position, not a level. Put the level in quotes, "
+            f"choosing among {listing(levels)}."
+        )
+    reference = factor.reference if reference is NO_LEVEL else reference
     return LevelCoding(factor, levels, reference, labels.ordered)
 
 
@@ -116,8 +124,19 @@ def _refuse_numerals(factor: Factor, levels: tuple[Any, ...]) -> None:
         )
 
 
+def _source(factor: Factor) -> str:
+    """The code for formulaic to run. An allow-listed basis is rewritten from its checked constants alone."""
+    if factor.basis is None:
+        return factor.name
+    function, _, *options = factor.basis
+    return f"{function}(x, {', '.join(f'{option}={value!r}' for option, value in options)})"
+
+
 def _materialize(spec: Any, factor: Factor, table: Table) -> Any:
-    frame = table.frame(factor.variables)
+    if factor.basis is None:
+        frame = table.frame(factor.variables)
+    else:
+        frame = pd.DataFrame({"x": as_numbers(evaluate(factor.basis[1], table, factor.name), factor.name)})
     if isinstance(spec, str):
         for name in frame.select_dtypes("category"):
             frame[name] = frame[name].cat.remove_unused_categories()

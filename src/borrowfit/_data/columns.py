@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
+NO_LEVEL = object()
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +55,24 @@ def listing(items: Iterable[Any], limit: int = 12) -> str:
     quoted = [repr(item) for item in items]
     rest = f" and {len(quoted) - limit} more" if len(quoted) > limit else ""
     return ", ".join(quoted[:limit]) + rest
+
+
+def find_level(text: Any, levels: tuple[Any, ...]) -> Any:
+    """Match by text, then as a number or boolean (2 is 2.0, TRUE is 1), then ignoring case and outer spaces."""
+    for normalise in (str, _loosely) if text is not None else ():
+        wanted = normalise(text)
+        found = [level for level in levels if normalise(level) == wanted]
+        if len(found) == 1:
+            return found[0]
+    return NO_LEVEL
+
+
+def _loosely(level: Any) -> float | str:
+    text = str(level).strip().casefold()
+    try:
+        return float({"true": "1", "false": "0"}.get(text, text))
+    except ValueError:
+        return text
 
 
 def is_polars(value: Any) -> bool:

@@ -46,15 +46,18 @@ def dotted_name(node: ast.AST) -> str | None:
 
 
 def constant(node: ast.AST) -> Any:
-    """Read a number, text, boolean or a flat list of them."""
+    """Read a number, text, boolean or a list of them, which R writes as c(...)."""
     if isinstance(node, ast.List | ast.Tuple):
         return tuple(constant(item) for item in node.elts)
+    if isinstance(node, ast.Call) and dotted_name(node.func) == "c" and not node.keywords:
+        return tuple(constant(item) for item in node.args)
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
         value = constant(node.operand)
         if isinstance(value, int | float):
             return -value
     elif isinstance(node, ast.Constant) and isinstance(node.value, int | float | str):
-        return node.value
+        if isinstance(node.value, str) or abs(node.value) < 1e300:
+            return node.value
     raise UnlistedError
 
 
@@ -69,6 +72,10 @@ def read_tree(node: ast.AST, quoted: Mapping[str, str]) -> Tree:
             return float(number)
         case ast.UnaryOp(op=ast.USub()):
             return ("negative", read_tree(node.operand, quoted))
+        case ast.Compare(left=left, comparators=others) if any(
+            isinstance(getattr(side, "op", None), ast.BitAnd | ast.BitOr) for side in (left, *others)
+        ):
+            raise ValueError("R and Python bind & and | differently. Bracket each comparison: I((a > 1) & (b < 2)).")
         case ast.BinOp(left=left, op=op, right=right) | ast.Compare(left=left, ops=[op], comparators=[right]) if (
             type(op) in _OPERATORS
         ):
@@ -93,6 +100,9 @@ def _read_call(node: ast.Call, quoted: Mapping[str, str]) -> Tree:
     options = {keyword.arg: constant(keyword.value) for keyword in node.keywords}
     if name in FUNCTIONS and not options and len(arguments) == getattr(np, name).nin:
         return (name, *arguments)
+    if name == "log" and len(based := [*arguments, *options.values()]) == 2 and options.keys() <= {"base"}:
+        if arguments and based[1] in (2, 10):
+            return (f"log{based[1]:.0f}", based[0])
     if len(arguments) == 1:
         if name == "I" and not options:
             return arguments[0]

@@ -11,10 +11,15 @@ from .expressions import Tree, UnlistedError, constant, dotted_name, read_tree, 
 
 # Far beyond any published term, and far below Python's recursion limit.
 MAX_DEPTH = 30
+# A product of k factors expands into 2**k terms.
+MAX_INTERACTION = 6
+MAX_KNOTS = 50
+MAX_DEGREE = 10
 QUOTED = re.compile(r"""(`[^`]*`|'[^']*'|"[^"]*")""")
 # The arguments that leave a basis nothing to learn from the rows it is computed on.
 _BASIS_CONSTANTS = {"poly": {"raw"}, "bs": {"knots", "lower_bound", "upper_bound"}}
 _BASIS_OPTIONS = {"degree", "extrapolation", "include_intercept"}
+_EXTRAPOLATIONS = ("raise", "clip", "na", "zero", "extend")
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,7 @@ class Factor:
     reference: Any = None
     levels: tuple[Any, ...] | None = None
     basis: tuple[Any, ...] | None = None  # A basis whose constants are all given.
+    by_position: bool = False  # R's relevel takes a number as a position among the levels.
 
     @classmethod
     def of_column(cls, name: str) -> "Factor":
@@ -38,10 +44,11 @@ class Factor:
 
 
 def as_python(text: str) -> str:
-    """Respell R's `^`, `TRUE` and `as.factor`. Python would read `^` as XOR, with the wrong precedence too."""
+    """Respell R's `^`, `TRUE`, `as.factor` and spline bounds. Python would read `^` as XOR, with the wrong precedence too."""
     parts = QUOTED.split(text)
     for i in range(0, len(parts), 2):
         part = parts[i].replace("^", "**").replace("as.factor(", "factor(").replace("\n", " ")
+        part = re.sub(r"Boundary\.knots\s*=\s*c\(([^,()]+),([^,()]+)\)", r"lower_bound=\1, upper_bound=\2", part)
         parts[i] = re.sub(r"(=\s*)(TRUE|FALSE)\b", lambda match: match[1] + match[2].title(), part)
     return "".join(parts)
 
@@ -81,15 +88,16 @@ def _read_listed(text: str, node: ast.AST, quoted: dict[str, str]) -> Factor:
         for option, value in [(None, argument) for argument in node.args[1:]] + [
             (keyword.arg, keyword.value) for keyword in node.keywords
         ]:
-            if option == "levels" and isinstance(value, ast.List | ast.Tuple):
-                levels = tuple(dict.fromkeys(constant(value)))
+            if option == "levels" and isinstance(given := constant(value), tuple) and given:
+                levels = tuple(dict.fromkeys(given))
             elif function == "relevel" and option in (None, "ref"):
                 reference = constant(value)
             elif function == "C" and option in (None, "contrasts"):
                 reference = _treatment_base(value)
             else:
                 raise UnlistedError
-        return Factor(text, inner.variables, inner.tree, True, reference, levels)
+        by_position = function == "relevel" and type(reference) is int
+        return Factor(text, inner.variables, inner.tree, True, reference, levels, by_position=by_position)
     if isinstance(node, ast.Call) and function in _BASIS_CONSTANTS:
         options = {keyword.arg or "": constant(keyword.value) for keyword in node.keywords}
         if function == "poly" and len(node.args) == 2:
@@ -97,15 +105,23 @@ def _read_listed(text: str, node: ast.AST, quoted: dict[str, str]) -> Factor:
         elif len(node.args) > 1:
             raise UnlistedError
         needed, degree = _BASIS_CONSTANTS[function], options.get("degree", 1)
-        if not (needed <= set(options) <= needed | _BASIS_OPTIONS and options.get("raw", True) and degree in range(11)):
+        degrees = range(MAX_DEGREE + 1)
+        if not (needed <= set(options) <= needed | _BASIS_OPTIONS and options.get("raw", True) and degree in degrees):
             raise UnlistedError
-        # formulaic will evaluate this text, so its argument may be nothing but a plain column.
-        if not isinstance(node.args[0], ast.Name):
+        if not all(_is_basis_constant(option, value) for option, value in options.items()):
             raise UnlistedError
         tree = read_tree(node.args[0], quoted)
         return Factor(text, tree_variables(tree), basis=(function, tree, *sorted(options.items())))
     tree = read_tree(node, quoted)
     return Factor(text, tree_variables(tree), tree)
+
+
+def _is_basis_constant(option: str, value: Any) -> bool:
+    if option == "extrapolation":
+        return value in _EXTRAPOLATIONS
+    if option == "knots":
+        return isinstance(value, tuple) and len(value) <= MAX_KNOTS and all(isinstance(x, int | float) for x in value)
+    return isinstance(value, int if option == "degree" else int | float)
 
 
 def _treatment_base(node: ast.AST) -> Any:
@@ -129,5 +145,6 @@ def _mentioned(node: ast.AST, quoted: dict[str, str]) -> tuple[str, ...]:
         and name not in functions
         and (name.id not in TRANSFORMS or name in first_arguments)
     ]
-    names += [constant(call.args[0]) for call in calls if dotted_name(call.func) == "Q" and call.args]
+    arguments = [call.args[0] for call in calls if dotted_name(call.func) == "Q" and call.args]
+    names += [str(argument.value) for argument in arguments if isinstance(argument, ast.Constant)]
     return tuple(dict.fromkeys(names))

@@ -3,21 +3,21 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from itertools import accumulate, combinations
 from typing import Any
 
 import formulaic
 from formulaic.errors import FormulaicError
+from formulaic.parser.algos.tokenize import tokenize
 
 from .expressions import FUNCTIONS
-from .factors import MAX_DEPTH, QUOTED, Factor, as_python, read_factor
+from .factors import MAX_DEGREE, MAX_DEPTH, MAX_INTERACTION, MAX_KNOTS, QUOTED, Factor, as_python, read_factor
+from .stata import from_stata
 
-# Limits on a formula from elsewhere. A product of k factors expands into 2**k terms, so they bound time and memory.
+# Limits on a formula from elsewhere, which bound time and memory.
 MAX_LENGTH = 5000
 MAX_TERMS = 1000
-MAX_INTERACTION = 6
-
-_NAME = r"[^\W\d][\w.]*"
 
 
 @dataclass(frozen=True)
@@ -30,11 +30,25 @@ class Formula:
     def of_columns(cls, names: Iterable[str]) -> "Formula":
         return cls(None, tuple((Factor.of_column(name),) for name in names))
 
-    @property
+    def __hash__(self) -> int:
+        """Cheap, since each reported name is cached under its formula."""
+        return hash((self.response, self.terms[-1:]))
+
+    @cached_property
+    def margins(self) -> frozenset[frozenset[Factor]]:
+        """Each term's factors, and every subset of them."""
+        return frozenset(frozenset(c) for t in self.terms for k in range(len(t)) for c in combinations(t, k + 1))
+
+    @cached_property
+    def spelled(self) -> dict[Any, tuple[Factor, ...]]:
+        """The factors by their key, which all spellings share."""
+        return {key: tuple(f for f in self.factors if f.key == key) for key in {f.key for f in self.factors}}
+
+    @cached_property
     def factors(self) -> tuple[Factor, ...]:
         return tuple(dict.fromkeys(factor for term in self.terms for factor in term))
 
-    @property
+    @cached_property
     def variables(self) -> tuple[str, ...]:
         """The columns that the right-hand side reads."""
         return tuple(dict.fromkeys(name for term in self.terms for factor in term for name in factor.variables))
@@ -51,14 +65,14 @@ def parse_formula(text: str, *, external: bool = False) -> Formula:
 
 @lru_cache(maxsize=256)
 def _parse(text: str, external: bool) -> Formula:
-    source = as_python(text)
+    source = as_python(from_stata(text) if external else text)
     left, _, right = _outline(source).rpartition("~")
     _refuse_misreadings(text, left, right)
     if external and _expansion(right) > MAX_TERMS:
         raise ValueError(f"An external formula may expand to {MAX_TERMS} terms. List the terms that were fitted.")
     try:
         parsed: Any = formulaic.Formula(source)
-    except (FormulaicError, SyntaxError, ValueError, RecursionError, MemoryError) as error:
+    except Exception as error:  # On malformed text formulaic lets errors of many types through.
         raise ValueError(f"Cannot read the formula {text!r}: {str(error).partition(chr(10))[0]}") from None
     terms = [_read_term(term) for term in getattr(parsed, "rhs", parsed)]
     response = _read_term(parsed.lhs[0]) if hasattr(parsed, "lhs") and len(parsed.lhs) else ()
@@ -83,22 +97,21 @@ def _read_term(term: Any) -> tuple[Factor, ...]:
 
 
 def _outline(source: str) -> str:
-    """Reduce every quoted name, call and {expression} to the letter x, leaving the formula's own operators."""
-    outline, depth, hidden_from = "", 0, None
-    for character in QUOTED.sub("x", source):
-        if character in "([{":
-            if hidden_from is None and (character != "(" or re.match(r"[\w.]", outline[-1:])):
-                hidden_from = depth
-                outline += "x"
-            depth += 1
-            if depth > MAX_DEPTH:
-                raise ValueError(f"A formula may nest brackets {MAX_DEPTH} deep.")
-        if hidden_from is None:
-            outline += character
-        if character in ")]}":
-            depth -= 1
-            hidden_from = None if depth == hidden_from else hidden_from
-    return re.sub(_NAME, "x", outline)
+    """Reduce every name, call and {expression} to the letter x, leaving the formula's own operators.
+
+    This uses formulaic's tokens, so that the limits are checked on just what it will expand.
+    """
+    if max(accumulate((c in "([{") - (c in ")]}") for c in QUOTED.sub("x", source)), default=0) > MAX_DEPTH:
+        raise ValueError(f"A formula may nest brackets {MAX_DEPTH} deep.")
+    try:
+        tokens = [(token.token, token.kind and token.kind.value) for token in tokenize(source)]
+    except FormulaicError as error:
+        raise ValueError(f"Cannot read the formula {source!r}: {str(error).partition(chr(10))[0]}") from None
+    outline = " ".join("x" if kind in ("name", "python") and text != "." else text for text, kind in tokens)
+    outline = outline.replace(" in ", " / ")
+    if stray := re.search(r"[^x\d\s.~|()*/:+-]", outline):
+        raise ValueError(f"Cannot read {stray[0]!r} in the formula {source!r}. Put such a name in `backticks`.")
+    return outline
 
 
 def _refuse_misreadings(text: str, left: str, right: str) -> None:
@@ -140,9 +153,9 @@ def _expansion(outline: str) -> float:
             elif token in ("*", "/", ":"):
                 operator = token
             else:
-                size = count() if token == "(" else 1.0
+                size = max(count(), 1.0) if token == "(" else 1.0
                 while tokens and tokens[-1].startswith("**"):
-                    size = min(size, MAX_TERMS + 1) ** min(float(tokens.pop()[2:]), 20)
+                    size = min(max(size, 2), MAX_TERMS + 1) ** min(float(tokens.pop()[2:]), 20)
                 product = product * size + (0 if operator == ":" else product + size)
         return total + product
 
@@ -158,7 +171,8 @@ def _check_allow_list(formula: Formula) -> None:
         if re.search(r"\b(scale|center|standardize|poly|bs|ns|rcs|cr|cs|cc)\(", factor.name):
             raise ValueError(
                 f"{factor.name} would learn its constants from your data, not from the other study's. Give them: "
-                "I((age - 50) / 10), poly(age, 2, raw=True) or bs(age, knots=[...], lower_bound=..., upper_bound=...)."
+                "I((age - 50) / 10), poly(age, 2, raw=True) or bs(age, knots=[...], lower_bound=..., upper_bound=...), "
+                f"with a degree up to {MAX_DEGREE} and up to {MAX_KNOTS} knots."
             )
         raise ValueError(
             f"{factor.name} is not allowed in an external formula, which may use columns, arithmetic and comparisons "

@@ -1,0 +1,44 @@
+"""Which level of a factor the other study took as its reference."""
+
+from dataclasses import replace
+from typing import Any
+
+from .._data.coding import LevelCoding
+from .._data.columns import NO_LEVEL, find_level, listing
+
+
+def with_reference(
+    coding: LevelCoding, observed: tuple[Any, ...], named: set[Any], stated: list[Any], matters: bool
+) -> LevelCoding:
+    """Take the `stated` reference, or else the one level not `named`. Levels that play no part are dropped.
+
+    The reference `matters` if some reported value would change with it.
+    """
+    factor = coding.factor
+    if stated:
+        found = {find_level(level, coding.levels) for level in stated}
+        reference = found.pop()
+        if found or reference is NO_LEVEL or reference in named:
+            raise ValueError(
+                f"The reference level of {factor.name} is given as {listing(dict.fromkeys(map(str, stated)))}. It "
+                f"must be one level among {listing(coding.levels)}, and have no coefficient."
+            )
+    else:
+        absent = [level for level in coding.levels if level not in named]
+        if factor.levels is None:
+            absent = [level for level in absent if level in observed] or absent
+        elif factor.levels[0] in absent:
+            absent = absent[:1]
+        if not absent:
+            raise ValueError(
+                f"Every level of {factor.name!r} in your data has a coefficient. Leave out the reference level's; "
+                "if your rows lack that level, the source cannot be used with them."
+            )
+        if matters and len(absent) > 1:
+            raise ValueError(
+                f"The levels {listing(absent)} of {factor.name!r} have no coefficient, so the reference is unclear. "
+                f"Name it in the formula, as in C({factor.variables[0]}, contr.treatment({absent[0]!r}))."
+            )
+        reference = absent[0]
+    levels = tuple(level for level in coding.levels if level in observed or level in named or level == reference)
+    return replace(coding, levels=levels, reference=reference)
