@@ -92,6 +92,8 @@ def test_disguised_excess_and_misreadings_are_refused(right, message):
         "C(a, Treatment({}))",
         "C(a, levels=[{}])",
         "poly({}, 2, raw=True)",
+        "scale(a, {})",
+        "I(center(a + {}))",
         "poly(a, 2, raw={})",
         "bs(a, knots=[1], lower_bound=0, upper_bound=9, extrapolation={})",
     ],

@@ -51,13 +51,14 @@ def constant(node: ast.AST) -> Any:
         return tuple(constant(item) for item in node.elts)
     if isinstance(node, ast.Call) and dotted_name(node.func) == "c" and not node.keywords:
         return tuple(constant(item) for item in node.args)
+    if isinstance(node, ast.Constant) and isinstance(node.value, str):
+        return node.value
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
         value = constant(node.operand)
         if isinstance(value, int | float):
             return -value
-    elif isinstance(node, ast.Constant) and isinstance(node.value, int | float | str):
-        if isinstance(node.value, str) or abs(node.value) < 1e300:
-            return node.value
+    elif isinstance(node, ast.Constant) and isinstance(node.value, int | float) and abs(node.value) < 1e300:
+        return node.value
     raise UnlistedError
 
 
@@ -100,9 +101,9 @@ def _read_call(node: ast.Call, quoted: Mapping[str, str]) -> Tree:
     options = {keyword.arg: constant(keyword.value) for keyword in node.keywords}
     if name in FUNCTIONS and not options and len(arguments) == getattr(np, name).nin:
         return (name, *arguments)
-    if name == "log" and len(based := [*arguments, *options.values()]) == 2 and options.keys() <= {"base"}:
-        if arguments and based[1] in (2, 10):
-            return (f"log{based[1]:.0f}", based[0])
+    base = [*arguments[1:], *options.values()]
+    if name == "log" and arguments and options.keys() <= {"base"} and base in ([2], [10]):
+        return (f"log{base[0]:.0f}", arguments[0])
     if len(arguments) == 1:
         if name == "I" and not options:
             return arguments[0]

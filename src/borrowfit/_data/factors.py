@@ -44,7 +44,7 @@ class Factor:
 
 
 def as_python(text: str) -> str:
-    """Respell R's `^`, `TRUE`, `as.factor` and spline bounds. Python would read `^` as XOR, with the wrong precedence too."""
+    """Respell R's `^`, `TRUE`, `as.factor` and spline bounds. Python would read `^` as XOR."""
     parts = QUOTED.split(text)
     for i in range(0, len(parts), 2):
         part = parts[i].replace("^", "**").replace("as.factor(", "factor(").replace("\n", " ")

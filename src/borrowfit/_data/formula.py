@@ -9,6 +9,7 @@ from typing import Any
 
 import formulaic
 from formulaic.errors import FormulaicError
+from formulaic.parser.algos.sanitize_tokens import sanitize_python_code
 from formulaic.parser.algos.tokenize import tokenize
 
 from .expressions import FUNCTIONS
@@ -65,53 +66,60 @@ def parse_formula(text: str, *, external: bool = False) -> Formula:
 
 @lru_cache(maxsize=256)
 def _parse(text: str, external: bool) -> Formula:
-    source = as_python(from_stata(text) if external else text)
-    left, _, right = _outline(source).rpartition("~")
+    skeleton, factors = _skeleton(as_python(from_stata(text) if external else text))
+    left, _, right = re.sub(r"x\d+", "x", skeleton).replace("%in%", "/").rpartition("~")
     _refuse_misreadings(text, left, right)
     if external and _expansion(right) > MAX_TERMS:
         raise ValueError(f"An external formula may expand to {MAX_TERMS} terms. List the terms that were fitted.")
     try:
-        parsed: Any = formulaic.Formula(source)
-    except Exception as error:  # On malformed text formulaic lets errors of many types through.
-        raise ValueError(f"Cannot read the formula {text!r}: {str(error).partition(chr(10))[0]}") from None
-    terms = [_read_term(term) for term in getattr(parsed, "rhs", parsed)]
-    response = _read_term(parsed.lhs[0]) if hasattr(parsed, "lhs") and len(parsed.lhs) else ()
+        parsed: Any = formulaic.Formula(skeleton)
+    except Exception:  # On malformed text formulaic lets errors of many types through.
+        raise ValueError(f"Cannot read the formula {text!r}. Check its brackets, and that operators join its terms.") from None
+    terms = [_read_term(term, factors) for term in getattr(parsed, "rhs", parsed)]
+    response = _read_term(parsed.lhs[0], factors) if hasattr(parsed, "lhs") and len(parsed.lhs) else ()
     formula = Formula(response[0] if response else None, tuple(filter(None, terms)), () in terms)
     if not terms or not right.strip():
         raise ValueError(f"The formula {text!r} has no terms.")
     if (formula.response,) in formula.terms:
         raise ValueError(f"The formula {text!r} has its response on both sides.")
-    if re.search(r"-(?!\s*1\b)", right):
-        _refuse_idle_subtraction(text, source, formula)
+    # `a - b` removes the term b, so where b then appears nowhere, the writer meant a difference.
+    mentioned = {name for x in re.findall(r"x\d+", skeleton.rpartition("~")[2]) for name in factors[x].variables}
+    if mentioned - set(formula.variables):
+        raise ValueError(f"In {text!r}, '-' removes a term. For a difference write I(a - b); otherwise leave it out.")
     if external:
         _check_allow_list(formula)
     return formula
 
 
-def _read_term(term: Any) -> tuple[Factor, ...]:
-    return tuple(
-        Factor.of_column(factor.expr) if factor.eval_method.value == "lookup" else read_factor(factor.expr)
-        for factor in term.factors
-        if factor.eval_method.value != "literal"
-    )
+def _read_term(term: Any, factors: dict[str, Factor]) -> tuple[Factor, ...]:
+    return tuple(factors[factor.expr] for factor in term.factors if factor.expr in factors)
 
 
-def _outline(source: str) -> str:
-    """Reduce every name, call and {expression} to the letter x, leaving the formula's own operators.
+def _skeleton(source: str) -> tuple[str, dict[str, Factor]]:
+    """Replace every name, call and {expression} by a stand-in x0, x1, ..., leaving the formula's own operators.
 
-    This uses formulaic's tokens, so that the limits are checked on just what it will expand.
+    formulaic must parse nothing else: in parsing, it runs the arguments of a transform on the left of the `~`.
     """
     if max(accumulate((c in "([{") - (c in ")]}") for c in QUOTED.sub("x", source)), default=0) > MAX_DEPTH:
         raise ValueError(f"A formula may nest brackets {MAX_DEPTH} deep.")
     try:
         tokens = [(token.token, token.kind and token.kind.value) for token in tokenize(source)]
-    except FormulaicError as error:
+        tokens = [(sanitize_python_code(text) if kind == "python" else text, kind) for text, kind in tokens]
+    except (RecursionError, MemoryError):
+        raise ValueError(f"A formula's terms may be nested {MAX_DEPTH} deep. Compute a long one as a column.") from None
+    except (FormulaicError, SyntaxError, ValueError, IndexError) as error:
         raise ValueError(f"Cannot read the formula {source!r}: {str(error).partition(chr(10))[0]}") from None
-    outline = " ".join("x" if kind in ("name", "python") and text != "." else text for text, kind in tokens)
-    outline = outline.replace(" in ", " / ")
-    if stray := re.search(r"[^x\d\s.~|()*/:+-]", outline):
-        raise ValueError(f"Cannot read {stray[0]!r} in the formula {source!r}. Put such a name in `backticks`.")
-    return outline
+    parts: list[str] = []
+    stand_ins: dict[Factor, str] = {}
+    for text, kind in tokens:
+        if kind in ("name", "python") and text != ".":
+            factor = Factor.of_column(text) if kind == "name" else read_factor(text)
+            parts.append(stand_ins.setdefault(factor, f"x{len(stand_ins)}"))
+        elif re.fullmatch(r"in|[0-9.~|()*/:+-]+", text):
+            parts.append("%in%" if text == "in" else text)
+        else:
+            raise ValueError(f"Cannot read {text!r} in the formula {source!r}. Put such a name in `backticks`.")
+    return " ".join(parts), {stand_in: factor for factor, stand_in in stand_ins.items()}
 
 
 def _refuse_misreadings(text: str, left: str, right: str) -> None:
@@ -130,15 +138,6 @@ def _refuse_misreadings(text: str, left: str, right: str) -> None:
             f"In {text!r}, numbers and operators would be read as formula syntax, not as arithmetic. Put arithmetic "
             "in I(), as in I(age - 50) or I(age^2), and a name that starts with a digit in `backticks`."
         )
-
-
-def _refuse_idle_subtraction(text: str, source: str, formula: Formula) -> None:
-    """`a - b` removes the term b, so where b then appears nowhere, the writer meant a difference."""
-    parts = QUOTED.split(source)
-    added: Any = formulaic.Formula("".join(part if i % 2 else part.replace("-", "+") for i, part in enumerate(parts)))
-    mentioned = {name for term in getattr(added, "rhs", added) for f in _read_term(term) for name in f.variables}
-    if mentioned - set(formula.variables):
-        raise ValueError(f"In {text!r}, '-' removes a term. For a difference write I(a - b); otherwise leave it out.")
 
 
 def _expansion(outline: str) -> float:
