@@ -74,7 +74,9 @@ def _parse(text: str, external: bool) -> Formula:
     try:
         parsed: Any = formulaic.Formula(skeleton)
     except Exception:  # On malformed text formulaic lets errors of many types through.
-        raise ValueError(f"Cannot read the formula {text!r}. Check its brackets, and that operators join its terms.") from None
+        raise ValueError(
+            f"Cannot read the formula {text!r}. Check its brackets, and that operators join its terms."
+        ) from None
     terms = [_read_term(term, factors) for term in getattr(parsed, "rhs", parsed)]
     response = _read_term(parsed.lhs[0], factors) if hasattr(parsed, "lhs") and len(parsed.lhs) else ()
     formula = Formula(response[0] if response else None, tuple(filter(None, terms)), () in terms)
