@@ -13,6 +13,7 @@ def compare(
 ) -> Comparison:
     """`moments` are on the `reference` rows, if there are any."""
     assert rows.y is not None
+    _refuse_exact_fit(rows, internal)
     bound, family = reference or rows, rows.family
     eta = _predictor(bound, internal)
     return compare_fitted(
@@ -35,3 +36,16 @@ def _cautious_sandwich(rows: Observations, fit: GLMFit) -> np.ndarray:
     axes = np.linalg.inv(np.linalg.cholesky((rows.x.T * (weight * family.link.slope(eta))) @ rows.x)).T
     scores = rows.x @ axes * (weight * (rows.y - family.link.mean(eta)))[:, None]
     return axes @ cautious_covariance(scores, fit.dispersion * np.eye(len(axes))) @ axes.T
+
+
+def _refuse_exact_fit(rows: Observations, internal: GLMFit) -> None:
+    """Raise if the residuals are only rounding: under 1e-6 of the response's spread, or 1e-13 of its size."""
+    assert rows.y is not None
+    if not rows.family.has_dispersion:
+        return
+    centre = rows.y.mean()
+    if internal.dispersion * rows.family.variance(centre) <= 1e-12 * rows.y.var() + 1e-26 * centre**2:
+        raise ValueError(
+            "The residual variance is zero: the model fits the response exactly, so there is nothing to borrow. "
+            "Remove any covariate that copies the response, or pass external=None."
+        )

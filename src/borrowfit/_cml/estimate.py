@@ -36,7 +36,6 @@ def fit_cml(
 ) -> CMLFit:
     """Solve for (β, θ, λ), starting at the internal fit. `moments` are on the `reference` rows, if there are any."""
     (n, k), family = rows.x.shape, rows.family
-    refuse_exact_fit(rows, internal)
     assert rows.y is not None
     moments, bound = moments.independent(rows.y).standardized, reference or rows
     populations = [_population(bound, moments)] + ([] if reference is None else [Population(rows, [], [])])
@@ -70,19 +69,6 @@ def fit_cml(
     noise = objective(point, "outer").hessian if sandwich else model_noise(hessian, objective.n_parameters)
     cov = saddle_covariance(hessian, noise, scaling)[:k, :k]
     return CMLFit(beta, cov, dispersion, n_iter, moments.to_terms @ multipliers)
-
-
-def refuse_exact_fit(rows: Observations, internal: GLMFit) -> None:
-    """Raise if the residuals are only rounding: under 1e-6 of the response's spread, or 1e-13 of its size."""
-    assert rows.y is not None
-    if not rows.family.has_dispersion:
-        return
-    centre = rows.y.mean()
-    if internal.dispersion * rows.family.variance(centre) <= 1e-12 * rows.y.var() + 1e-26 * centre**2:
-        raise ValueError(
-            "The residual variance is zero: the model fits the response exactly, so there is nothing to borrow. "
-            "Remove any covariate that copies the response, or pass external=None."
-        )
 
 
 def _mean(rows: Observations, beta: np.ndarray) -> np.ndarray:

@@ -35,10 +35,6 @@ class CaseControlEquations:
     def __len__(self) -> int:
         return len(self.score)
 
-    def selection(self, prevalence: float) -> tuple[float, float]:
-        """How many times more common cases, and controls, are in the study than in the population."""
-        return self.odds / (1 + self.odds) / prevalence, 1 / (1 + self.odds) / (1 - prevalence)
-
     def _scalars(self, theta: np.ndarray, order: int) -> tuple[np.ndarray, np.ndarray]:
         """ρ(α − γ) and γ, or their derivatives in the linear predictor. In logit P, ρ has derivative −ρ."""
         alpha, gamma = self.score.scalars(theta, order)
@@ -104,6 +100,24 @@ class CaseControlEquations:
         return replace(self, score=self.score.rebased(basis), prevalence_axis=self.prevalence_axis @ basis)
 
 
+def selected_meat(
+    studies: list[tuple[CaseControlEquations, np.ndarray]], mu: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """The sandwich's middle, E[u uᵀ / s], for stacked studies, each with its θ. `weights` add up to one.
+
+    s is how many times more common a person's outcome is in the study than in the population. The prevalence's
+    equation centres u among cases and among controls, as fixed counts do. Against a population source, s cancels.
+    """
+    risk = mu.clip(0, 1)
+    prevalence, as_case, as_control = weights @ risk, [], []
+    for equations, theta in studies:
+        (a, c), case_share = equations.parts(theta), equations.odds / (1 + equations.odds)
+        as_case.append((a - c) * np.sqrt(prevalence / case_share))
+        as_control.append(c * np.sqrt((1 - prevalence) / (1 - case_share)))
+    case, control = np.hstack(as_case), np.hstack(as_control)
+    return (case.T * (weights * risk)) @ case + (control.T * (weights * (1 - risk))) @ control
+
+
 @dataclass(frozen=True)
 class CaseControlKind:
     """A binomial model fitted to cases and controls without weights, so that its intercept is on the sample's scale."""
@@ -113,6 +127,13 @@ class CaseControlKind:
     family: Family
     cases: float
     controls: float
+
+    def __post_init__(self) -> None:
+        if not self.formula.intercept:
+            raise ValueError(
+                "A case-control model needs an intercept, which absorbs the sampling. Keep it in the formula, and "
+                "give each factor's coefficients against a reference level."
+            )
 
     def __str__(self) -> str:
         return f"{self._model}, on {self.cases:.0f} cases and {self.controls:.0f} controls"

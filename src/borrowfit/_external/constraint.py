@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import block_diag, null_space
 
 from .._errors import ConvergenceError
+from .case_control import CaseControlEquations
 from .moments import Moments
 
 # Two sources' constraints count as one when they correlate above 0.99. Meeting both would multiply the variance of
@@ -93,7 +94,10 @@ class Constraint:
 def constrain(moments: Moments, y: np.ndarray) -> Constraint:
     if moments.reference is not None:
         raise ValueError("A reference sample applies to CML only. For another population, give CK a predictor instead.")
-    moments = moments.standardized
+    # Given its slopes, a case-control intercept describes the covariates and hardly the mean. Meeting it exactly would
+    # turn the covariates' sampling error into a large distortion.
+    intercepts = [b.columns.start for b in moments.blocks if isinstance(b.equations, CaseControlEquations)]
+    moments = moments.release([moments.labels[j] for j in intercepts]).standardized
     theta = moments.solve(y)
     return _linearise(moments, y, theta, moments.covariance(theta, y))
 

@@ -22,7 +22,7 @@ from scipy.linalg import block_diag
 
 from .._data import Table
 from .._errors import ConvergenceError
-from .case_control import CaseControlEquations
+from .case_control import CaseControlEquations, selected_meat
 from .equations import Equations
 from .uncertainty import Report
 
@@ -36,6 +36,13 @@ class Block:
     report: Report
     published: np.ndarray  # Where in θ each value of the report lies, in increasing order.
     inside: float  # The part of the internal rows that were in this study. Dropping or folding rows leaves it alone.
+
+    def __post_init__(self) -> None:
+        if self.inside and isinstance(self.equations, CaseControlEquations):
+            raise ValueError(
+                "shared does not apply to a case-control source, because its effect depends on how many of the shared "
+                "rows are cases. Use a source that leaves out the internal rows."
+            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,19 +181,9 @@ class Moments:
         a, c = self.parts(theta)
         u = a * mu[:, None] - c
         meat = (u.T * weights) @ u + ((a.T * (weights * variance)) @ a if np.any(variance) else 0)
-        # A case-control study weighs people by their selection s, so its meat is E[u uᵀ / s]. The prevalence's equation
-        # centres u among cases and among controls, as fixed counts do. Against a population source, s cancels.
-        selected = [block for block in self.blocks if isinstance(block.equations, CaseControlEquations)]
-        if selected:
-            risk = mu.clip(0, 1)
-            at = np.r_[tuple(block.columns for block in selected)]
-            selection = np.repeat(
-                [b.equations.selection(weights @ risk) for b in selected],  # type: ignore[attr-defined]
-                [b.columns.stop - b.columns.start for b in selected],
-                axis=0,
-            )
-            case, control = (a - c)[:, at] / np.sqrt(selection[:, 0]), c[:, at] / np.sqrt(selection[:, 1])
-            meat[np.ix_(at, at)] = (case.T * (weights * risk)) @ case + (control.T * (weights * (1 - risk))) @ control
+        if selected := [(b.equations, b.columns) for b in self.blocks if isinstance(b.equations, CaseControlEquations)]:
+            at = np.r_[tuple(columns for _, columns in selected)]
+            meat[np.ix_(at, at)] = selected_meat([(e, theta[columns]) for e, columns in selected], mu, weights)
         bread = block_diag(
             *(np.linalg.pinv(b.equations.jacobian(theta[b.columns], mu, weights), 1e-13) for b in self.blocks)
         )
