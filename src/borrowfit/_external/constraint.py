@@ -30,6 +30,7 @@ class Constraint:
     y: np.ndarray
     theta: np.ndarray
     coef_covariance: np.ndarray
+    spread: np.ndarray  # The covariance of one row's u, which only several sources need.
     combination: np.ndarray  # (k, r): G = a @ combination.
     jacobian: np.ndarray
 
@@ -66,7 +67,7 @@ class Constraint:
     def subset(self, rows: np.ndarray) -> "Constraint":
         """The constraint of a fold. It keeps the whole sample's estimate of the external covariance."""
         moments, y = self.moments.subset(rows), self.y[rows]
-        return _linearise(moments, y, moments.solve(y), self.coef_covariance)
+        return _linearise(moments, y, moments.solve(y), self.coef_covariance, self.spread)
 
     def project(self, means: np.ndarray) -> np.ndarray:
         """Return the nearest vector that meets the constraint exactly, for `means` of shape (n,) or (n, m)."""
@@ -84,7 +85,7 @@ class Constraint:
         theta, projected = self.theta, self._step(mean[:, None])[:, 0]
         for _ in range(_MAX_ROUNDS):
             theta = self.moments.solve(projected, start=theta)
-            tangent = _linearise(self.moments, self.y, theta, self.coef_covariance, self.basis.shape[1])
+            tangent = _linearise(self.moments, self.y, theta, self.coef_covariance, self.spread, self.basis.shape[1])
             last, projected = projected, tangent._step(mean[:, None])[:, 0]
             if np.abs(projected - last).max() <= 1e-11 * np.abs(projected).max():
                 return projected
@@ -99,11 +100,21 @@ def constrain(moments: Moments, y: np.ndarray) -> Constraint:
     intercepts = [b.columns.start for b in moments.blocks if isinstance(b.equations, CaseControlEquations)]
     moments = moments.release([moments.labels[j] for j in intercepts]).standardized
     theta = moments.solve(y)
-    return _linearise(moments, y, theta, moments.covariance(theta, y))
+    spread = np.zeros((len(theta),) * 2)
+    if len(moments.blocks) > 1:
+        # At the rows' own fit, so that it vanishes between two reports of one model.
+        a, c = moments.parts(moments.solve(y, free=np.ones_like(moments.reported)))
+        spread += np.cov(a * y[:, None] - c, rowvar=False, bias=True)
+    return _linearise(moments, y, theta, moments.covariance(theta, y), spread)
 
 
 def _linearise(
-    moments: Moments, y: np.ndarray, theta: np.ndarray, coef_covariance: np.ndarray, rank: int | None = None
+    moments: Moments,
+    y: np.ndarray,
+    theta: np.ndarray,
+    coef_covariance: np.ndarray,
+    spread: np.ndarray,
+    rank: int | None = None,
 ) -> Constraint:
     a, c = moments.parts(theta)
     jacobian, gram = moments.jacobian(theta, y), a.T @ a
@@ -117,12 +128,16 @@ def _linearise(
     repeated, kept = vectors[:, :n_repeated], vectors[:, n_repeated:]
     if n_repeated:
         # The repeated directions measure only the sources' disagreement. Regressing on them weighs by inverse variance.
+        # Different models also disagree by chance in these rows' covariates, often by more than by their own error.
         slope = combination.T @ jacobian[:, moments.reported]
         error = slope @ coef_covariance @ slope.T + np.eye(len(values)) * (y.var() or 1) / _EXACT_SIZE
+        error += len(y) * combination.T @ spread @ combination
         kept = kept - repeated @ np.linalg.solve(repeated.T @ error @ repeated, repeated.T @ error @ kept)
     combination = combination @ kept
     combination = combination @ np.linalg.inv(np.linalg.cholesky(combination.T @ gram @ combination)).T
-    return Constraint(a @ combination, c @ combination, moments, y, theta, coef_covariance, combination, jacobian)
+    return Constraint(
+        a @ combination, c @ combination, moments, y, theta, coef_covariance, spread, combination, jacobian
+    )
 
 
 def _profile(gram: np.ndarray, free_jacobian: np.ndarray) -> np.ndarray:
