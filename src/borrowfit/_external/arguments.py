@@ -27,6 +27,12 @@ def read_number(value: Any, what: str, *, low: float = -math.inf, infinite: bool
     return number
 
 
+def read_count(value: Any, what: str, *, low: float, infinite: bool = False) -> float:
+    """A number of people, which may be an effective, fractional one. A whole number is kept as an int."""
+    number = read_number(value, what, low=low, infinite=infinite)
+    return int(number) if number.is_integer() else number
+
+
 def read_mapping(values: Any, what: str, low: float = -math.inf) -> dict[str, float]:
     if not isinstance(values, Mapping | pd.Series) or not all(isinstance(term, str) for term, _ in values.items()):
         raise TypeError(f"{what} must map term names to numbers, as in {{'age': 0.05}}.")
@@ -38,12 +44,12 @@ def read_mapping(values: Any, what: str, low: float = -math.inf) -> dict[str, fl
     return numbers
 
 
-def locate(labels: list[Any], terms: tuple[str, ...], formula: Formula, what: str) -> list[int]:
+def locate(labels: list[Any], terms: tuple[str, ...], formula: Formula | None, what: str) -> list[int]:
     """Find each label among `coef`'s terms, however it is spelled."""
     positions = []
     for label in labels:
         found = [terms.index(label)] if label in terms else []
-        if not found:
+        if not found and formula is not None:
             readings = set(map(frozenset, read_term(str(label), formula)))
             found = [i for i, term in enumerate(terms) if readings & set(map(frozenset, read_term(term, formula)))]
         if len(found) != 1 or found[0] in positions:
@@ -55,7 +61,7 @@ def locate(labels: list[Any], terms: tuple[str, ...], formula: Formula, what: st
 
 
 def by_term(
-    values: Any, terms: tuple[str, ...], formula: Formula, what: str, *, default: float, low: float
+    values: Any, terms: tuple[str, ...], formula: Formula | None, what: str, *, default: float, low: float
 ) -> np.ndarray:
     """Spread one number, or a mapping that may leave terms out, over the terms."""
     if isinstance(values, Real):
@@ -65,7 +71,7 @@ def by_term(
     return spread
 
 
-def read_covariance(cov: Any, terms: tuple[str, ...], formula: Formula) -> np.ndarray:
+def read_covariance(cov: Any, terms: tuple[str, ...], formula: Formula | None) -> np.ndarray:
     if isinstance(cov, pd.DataFrame):
         if all(term in cov.index and term in cov.columns for term in terms):
             cov = cov.loc[list(terms), list(terms)]
@@ -84,3 +90,21 @@ def read_covariance(cov: Any, terms: tuple[str, ...], formula: Formula) -> np.nd
     if np.abs(correlation - correlation.T).max() > _COV_SLACK or np.linalg.eigvalsh(correlation)[0] < -_COV_SLACK:
         raise ValueError("cov must be symmetric and positive semi-definite. Give more digits, or give se instead.")
     return (matrix + matrix.T) / 2
+
+
+def read_design(design: Any, cases: Any, controls: Any, n: Any, family: str) -> tuple[float, float] | None:
+    """The counts of cases and controls, or None for a random sample."""
+    if not isinstance(design, str) or design not in ("random", "case-control"):
+        raise ValueError(f"design must be 'random' or 'case-control', not {design!r}.")
+    if design == "random":
+        if cases is not None or controls is not None:
+            raise ValueError("cases and controls apply to design='case-control' only. For a random sample, give n.")
+        return None
+    if family != "binomial":
+        raise ValueError(f"A case-control study has a 0/1 response. Pass family='binomial', not {family!r}.")
+    if cases is None or controls is None:
+        raise ValueError("design='case-control' needs the counts of both cases and controls.")
+    counts = read_count(cases, "cases", low=1), read_count(controls, "controls", low=1)
+    if n is not None and not math.isclose(read_number(n, "n", infinite=True), sum(counts)):
+        raise ValueError(f"n={n} is not cases + controls = {sum(counts)}. Leave n out.")
+    return counts

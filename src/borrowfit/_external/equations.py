@@ -137,11 +137,15 @@ class ScoreEquations:
 
 @dataclass(frozen=True, eq=False)
 class Bound:
-    """`positions` gives each reported value's parameter, or −1 where these rows cannot speak to it."""
+    """`positions` gives each reported value's parameter, or −1 where these rows cannot speak to it.
+
+    `weight` is how many times more of the study's people these equations had than the rows' proportions would imply.
+    """
 
     equations: Equations
     terms: tuple[str, ...]
     positions: np.ndarray
+    weight: float = 1.0
 
 
 class Kind(Protocol):

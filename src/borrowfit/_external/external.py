@@ -1,22 +1,33 @@
 """`External`: what another study reported."""
 
-import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, TypeAlias
 
+import joblib
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
-from .._data import DesignSpec, Table, as_table, complete_rows, parse_formula, read_sample
+from .._data import parse_formula
+from .._data.factors import Factor
 from .._glm.families import get_family
-from .._glm.fit import fit_glm
-from .arguments import by_term, read_covariance, read_mapping, read_number
+from .arguments import read_design, read_mapping, read_number
+from .callables import read_columns
+from .case_control import CaseControlKind
 from .equations import GLMKind, Kind
+from .estimating import EquationKind, in_order
+from .fitted import summarise_fit, summarise_rows
+from .means import MeansKind, read_means, read_response
+from .predictor import PredictorKind
 from .spelling import read_term
-from .uncertainty import Report
+from .stored import read_json, write_json
+from .study import Study, same_rows
 
 ByTerm: TypeAlias = Mapping[str, float] | pd.Series
+
+_FITTED = ("coef", "n", "se", "cov", "cases", "controls")
+_MODEL = ("family", "link", "design", "cases", "controls")
 
 
 class External:
@@ -33,6 +44,8 @@ class External:
     n, se, cov
         The study's size, standard errors by term, or the covariance (a labelled DataFrame, or an array in the order of
         `coef`). One is required; `cov` outranks `se`, which outranks `n`. `n=math.inf` declares the values exact.
+    design, cases, controls
+        `"case-control"` and its two counts, if the study sampled on the outcome. Their sum is `n`.
     reference : frame, optional
         Covariates from the external population, where that differs from the internal one. For CML only.
     shared : int or "all"
@@ -55,6 +68,9 @@ class External:
         n: float | None = None,
         se: ByTerm | None = None,
         cov: Any = None,
+        design: str = "random",
+        cases: float | None = None,
+        controls: float | None = None,
         reference: Any = None,
         shared: int | str = 0,
         heterogeneity: float | ByTerm = 0.0,
@@ -62,38 +78,31 @@ class External:
         name: str | None = None,
     ) -> None:
         model, values = parse_formula(formula, external=True), read_mapping(coef, "coef")
-        terms = tuple(values)
+        terms, distribution = tuple(values), get_family(family, link)
         for term in terms:
             read_term(term, model)
-        if n is None and se is None and cov is None:
-            raise ValueError("Give the study's uncertainty as n, se or cov. If the values are exact, pass n=math.inf.")
-        if n is not None:
-            read_number(n, "n", low=1, infinite=True)
-        if name is not None and not isinstance(name, str):
-            raise TypeError(f"name must be text, not {name!r}.")
-        errors = np.full(len(terms), np.nan)
-        if se is not None:
-            errors = by_term(read_mapping(se, "se"), terms, model, "se", default=np.nan, low=0)
-        if cov is not None:
-            cov = read_covariance(cov, terms, model)
-            errors = np.sqrt(cov.diagonal())
-        if n is None and np.isnan(errors).any():
-            raise ValueError(f"se has no value for {terms[np.isnan(errors).argmax()]!r}. Add it, or give n as well.")
-        extra = by_term(heterogeneity, terms, model, "heterogeneity", default=0.0, low=0) ** 2
-        if decimals is not None:
-            # A rounding error is uniform over one unit of the last place.
-            extra += 100.0 ** -by_term(decimals, terms, model, "decimals", default=np.inf, low=-20) / 12
-        if shared != "all":
-            read_number(shared, "shared (a count of rows, or 'all')", low=0)
-        if shared and (n is None or reference is not None):
-            raise ValueError(
-                "shared needs the study's size n, and rules out a reference sample from another population."
-            )
+        kind: Kind = GLMKind(model, terms, distribution)
+        if counts := read_design(design, cases, controls, n, family):
+            kind, (cases, controls), n = CaseControlKind(model, terms, distribution, *counts), counts, sum(counts)
+        added = {"heterogeneity": heterogeneity, "decimals": decimals, "shared": shared, "name": name}
+        study = Study.read(values, model, model.variables, n=n, se=se, cov=cov, reference=reference, **added)
+        facts: dict[str, Any] = {"kind": "coefficients", "family": family, "link": distribution.link.name}
+        facts |= {"design": design, "cases": cases, "controls": controls}
+        self._hold(formula, model.response, model.variables, kind, study, facts)
 
-        self._formula, self._model, self._terms, self._name, self._shared = formula, model, terms, name, shared
-        self._kind: Kind = GLMKind(model, terms, get_family(family, link))
-        self._report = Report(np.array(list(values.values())), n, errors, cov, extra)
-        self._reference = None if reference is None else _own_copy(as_table(reference), model.variables)
+    def _hold(
+        self,
+        formula: str | None,
+        response: Factor | None,
+        variables: tuple[str, ...],
+        kind: Kind | MeansKind,
+        study: Study,
+        facts: dict[str, Any],
+    ) -> Self:
+        """`facts` is whatever defines the source besides its formula and study."""
+        self._formula, self._response, self._variables = formula, response, variables
+        self._kind, self._study, self._facts = kind, study, facts
+        return self
 
     @classmethod
     def from_data(
@@ -103,6 +112,7 @@ class External:
         *,
         family: str = "gaussian",
         link: str | None = None,
+        design: str = "random",
         missing: str = "raise",
         **options: Any,
     ) -> Self:
@@ -110,56 +120,152 @@ class External:
 
         `missing="drop"` leaves out incomplete rows. Other options, such as `shared` and `name`, go to `External`.
         """
-        model, distribution = parse_formula(formula, external=True), get_family(family, link)
-        if model.response is None:
-            raise ValueError(f"The formula must name the response, as in 'y ~ {formula.lstrip('~ ')}'.")
-        if fitted := sorted(options.keys() & {"coef", "n", "se", "cov"}):
-            raise TypeError(f"from_data computes {fitted[0]} from the rows. Leave it out.")
-        sample = read_sample(model, as_table(data), missing=missing)
-        distribution.check_response(sample.y, model.response.name)
-        spec = DesignSpec.learn(model, sample.table)
-        fit = fit_glm(spec.matrix(sample.table, "F"), sample.y, distribution, spec.names, sandwich=True)
-        coef = dict(zip(spec.names, fit.coef, strict=True))
-        return cls(formula, coef, family=family, link=link, n=len(sample.y), cov=fit.cov, **options)
+        _refuse(options, _FITTED, "from_data computes {} from the rows")
+        return cls(**summarise_rows(formula, data, family, link, design, missing), **options)
+
+    @classmethod
+    def from_fit(cls, result: Any, *, design: str = "random", **options: Any) -> Self:
+        """Keep the formula, family, link, coefficients, covariance and size of a statsmodels formula fit.
+
+        Other options, such as `shared` and `name`, go to `External`.
+        """
+        _refuse(options, (*_FITTED, "formula", "family", "link"), "from_fit reads {} from the fit")
+        return cls(**summarise_fit(result, design), **options)
+
+    @classmethod
+    def from_means(
+        cls, response: str, means: Any, *, by: Any = None, bins: Any = None, n: Any = None, **options: Any
+    ) -> Self:
+        """A mean or prevalence: one number, or a mapping from the groups of the `by` column or columns.
+
+        `bins` gives the edges of left-closed bands, by column if there are several. `n` counts the people in all the
+        groups together, or by group. `se`, `heterogeneity` and `decimals` are one number or by group. The other options
+        are `shared`, `reference` and `name`.
+        """
+        _refuse(options, ("cov", *_MODEL), "{} does not apply to means")
+        kind, values, total = read_means(means, by, bins, n)
+        for option in options.keys() & {"se", "heterogeneity", "decimals"}:
+            options[option] = kind.grouping.by_label(options[option], option, kind.groups)
+        if options.get("se") is not None and not isinstance(options["se"], dict):
+            options["se"] = dict.fromkeys(values, options["se"])
+        columns, study = kind.grouping.by, Study.read(values, None, kind.grouping.by, n=total, **options)
+        facts: dict[str, Any] = {"kind": "means", "response": response, "by": columns, "bins": kind.grouping.bins}
+        facts |= {"groups": kind.groups, "means": tuple(values.values()), "sizes": kind.sizes}
+        facts["n"] = None if kind.sizes else study.report.n
+        formula = f"{response} ~ {':'.join(columns) or 1}"
+        return cls.__new__(cls)._hold(formula, read_response(response), columns, kind, study, facts)
+
+    @classmethod
+    def from_predictor(
+        cls,
+        formula: str,
+        predict: Any,
+        *,
+        n: float,
+        columns: Sequence[str] | None = None,
+        alias: str | None = None,
+        heterogeneity: float = 0.0,
+        **options: Any,
+    ) -> Self:
+        """A function of a frame, or a fitted model, that estimates E(Y | X) from `n` people, as in equation (2.17).
+
+        The formula gives g, and may call the prediction `alias`. `columns` lists what a function reads, by default the
+        internal model's covariates. The other options are `shared`, `reference` and `name`.
+        """
+        _refuse(options, ("se", "cov", "decimals", *_MODEL), "{} does not apply to a predictor")
+        model, spread = parse_formula(formula, external=True), read_number(heterogeneity, "heterogeneity", low=0)
+        kind = PredictorKind.read(model, predict, columns, alias)
+        n = read_number(n, "n", infinite=True)
+        study = Study.read({"error in each term": 0.0}, None, kind.variables, n=n, heterogeneity=spread, **options)
+        identity = joblib.hash(predict) if isinstance(predict, BaseEstimator) else predict
+        facts = {"kind": "predictor", "predictor": identity, "columns": kind.columns, "alias": alias}
+        return cls.__new__(cls)._hold(formula, model.response, kind.variables, kind, study, facts)
+
+    @classmethod
+    def from_equation(
+        cls, function: Callable[..., Any], coef: Any, *, columns: Sequence[str] | None = None, **options: Any
+    ) -> Self:
+        """The root `coef` of an estimating function, `function(coef, y, frame) -> (n, k)`, that is affine in y.
+
+        `coef` is a mapping, or a sequence whose terms are called theta0, theta1, ...; the function gets it as an array.
+        `columns` is as in `from_predictor`. The other options are `External`'s, apart from family, link and design.
+        """
+        _refuse(options, _MODEL, "{} does not apply to an estimating function")
+        if not callable(function):
+            raise TypeError(f"function must be callable as function(coef, y, frame), not {type(function).__name__}.")
+        values = read_mapping(in_order(coef, None, "coef"), "coef")
+        options["se"] = in_order(options.get("se"), tuple(values), "se")
+        kind = EquationKind(function, tuple(values), tuple(values.values()), read_columns(columns))
+        study = Study.read(values, None, kind.columns or (), **options)
+        facts = {"kind": "equation", "function": function, "columns": kind.columns}
+        return cls.__new__(cls)._hold(None, None, kind.columns or (), kind, study, facts)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Self:
+        """Read what `to_json` wrote, in this or any earlier release. Nothing in the text is run."""
+        kind, arguments = read_json(text)
+        return cls.from_means(**arguments) if kind == "means" else cls(**arguments)
+
+    def to_json(self) -> str:
+        """Return strict, versioned JSON from which `from_json` builds an equal source."""
+        if isinstance(self._kind, PredictorKind | EquationKind):
+            raise ValueError("This source holds code, which JSON never does. Share a model's coefficients instead.")
+        if self._study.reference is not None:
+            raise ValueError("This source holds individual rows, which JSON never does. Build it without reference.")
+        return write_json(self._record())
+
+    def _record(self) -> dict[str, Any]:
+        return self._study.record() | {"formula": self._formula} | self._facts
 
     @property
-    def formula(self) -> str:
+    def formula(self) -> str | None:
+        """None for an estimating function."""
         return self._formula
 
     @property
     def name(self) -> str | None:
-        return self._name
+        return self._study.name
 
     @property
     def n(self) -> float | None:
-        return self._report.n
+        return self._study.report.n
 
     @property
     def coef(self) -> pd.Series:
-        return pd.Series(self._report.coef, self._terms, name="coef", copy=True)
+        return pd.Series(self._study.report.coef, self._study.terms, name="coef", copy=True)
 
     @property
     def se(self) -> pd.Series | None:
         """The reported standard errors: None if only `n` is known, and NaN for any term that relies on `n`."""
         return (
-            None if np.isnan(self._report.se).all() else pd.Series(self._report.se, self._terms, name="se", copy=True)
+            None
+            if np.isnan(self._study.report.se).all()
+            else pd.Series(self._study.report.se, self._study.terms, name="se", copy=True)
         )
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, External):
+            return NotImplemented
+        return self._record() == other._record() and same_rows(self._study.reference, other._study.reference)
+
+    def __hash__(self) -> int:
+        return hash((self._formula, self.name, *self._study.report.coef.tolist()))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
 
     def __repr__(self) -> str:
-        facts = [repr(self.formula), str(self._kind)]
+        facts = [repr(self.formula)] * (self.formula is not None) + [str(self._kind)]
         facts += [f"name={self.name!r}"] * (self.name is not None)
         facts += ["exact" if self.n == math.inf and self.se is None else f"n={self.n}"] * (self.n is not None)
-        facts += [f"shared={self._shared!r}"] * bool(self._shared)
-        facts += [] if self._reference is None else [f"{len(self._reference)} reference rows"]
+        facts += [f"shared={self._study.shared!r}"] * bool(self._study.shared)
+        facts += [] if self._study.reference is None else [f"{len(self._study.reference)} reference rows"]
         table = pd.concat([self.coef, self.se], axis=1)
-        if self._report.extra.any():
-            table["added sd"] = np.sqrt(self._report.extra)
+        if self._study.report.extra.any():
+            table["added sd"] = np.sqrt(self._study.report.extra)
         return f"External({', '.join(facts)})\n{table.to_string()}"
 
 
-def _own_copy(table: Table, needed: tuple[str, ...]) -> Table:
-    complete_rows(table, needed, "raise")
-    return Table(copy.deepcopy(table.source), table.names, table.named)
+def _refuse(options: dict[str, Any], names: tuple[str, ...], reason: str) -> None:
+    if given := [name for name in names if name in options]:
+        raise TypeError(f"{reason.format(given[0])}. Leave it out.")
