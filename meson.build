@@ -37,6 +37,7 @@ hot_modules = [
 ]
 plain_modules = [
   '_native/machine',
+  '_sums/ties',
   '_sums/tree',
 ]
 

@@ -1,6 +1,7 @@
 import pytest
 
 from borrowfit._sums import plan, regions
+from borrowfit._sums.cloud import Cloud
 
 
 @pytest.fixture
@@ -8,6 +9,7 @@ def grids(monkeypatch):
     """Make the direct path look so dear that small inputs take the grid too, and list the grids that were built."""
     built, grid_path = [], plan.GridPath
     monkeypatch.setattr(regions, "pair_cost", lambda request: 30.0)
+    monkeypatch.setattr(Cloud, "ties", None)
     monkeypatch.setattr(plan, "GridPath", lambda *args: built.append(args[-1]) or grid_path(*args))
     return built
 

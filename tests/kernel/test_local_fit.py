@@ -74,3 +74,22 @@ def test_far_queries_still_tell_tied_sources_apart(distance):
     for degree in (0, 1, 2):
         got = fit.predict(Smoother((1.0, 1.0), degree), Cloud(np.array([[distance, 0.25]]), None), 1e-7)
         assert got[0] == pytest.approx(1 / (1 + np.exp(0.25)), abs=1e-9)
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])
+@pytest.mark.parametrize("degree", [0, 1])
+def test_merged_ties_change_nothing(kernel, degree, monkeypatch):
+    points = covariates("integer", 3000, 2)
+    points[:3] = [[40, 40], [40, 40], [-40, 3]]
+    y, smoother = response(points), Smoother((1.5, 1.5), degree)
+    others = [Cloud(points[::-1].copy(), None), Cloud(points + covariates("normal", 3000, 2) / 4, None)]
+
+    def predictions(fit):
+        own = fit.predict(smoother, fit.space.cloud, 0, leave_out=True)
+        return [own, *(fit.predict(smoother, targets, 0) for targets in others)]
+
+    merged = local_fit(points, y, kernel)
+    assert merged.space.cloud.ties is not None
+    got = predictions(merged)
+    monkeypatch.setattr(Cloud, "ties", None)
+    np.testing.assert_allclose(got, predictions(local_fit(points, y, kernel)), rtol=0, atol=1e-9)

@@ -64,7 +64,7 @@ class Training:
     def split(self, space: Space, train: np.ndarray, test: np.ndarray) -> tuple[Space, Cloud]:
         """A fold's training space and test points, given the space of all the rows."""
         if self.transformer is None:
-            return space.take(train), space.take(test).cloud
+            return space.split(train, test)
         embedding, fold = self.embed(train)
         if len(fold.units) != len(space.units):
             raise ValueError("The transformer gives different numbers of columns in different folds. Fix that number.")

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.optimize import minimize
 
 from .criteria import Criterion, Scoring, leave_one_out
+from .pilot import condense
 from .space import Smoother, Space
 
-PILOT_ROWS = 10_000  # above twice this, the scan runs on a subsample and only the refinement on every row
 SCAN_STEP = math.log(1.6)
 _WIDEST = 50.0  # standard deviations, at which a covariate is smoothed away
 _SMALLEST_LAMBDA = 1e-4
@@ -99,34 +99,12 @@ class Search:
         minimize(value_and_slope, np.zeros(len(first)), jac=True, method="L-BFGS-B", bounds=bounds, options=options)
 
 
-def pilot_rows(n: int) -> np.ndarray | None:
-    return np.sort(np.random.default_rng(0).choice(n, PILOT_ROWS, replace=False)) if n > 2 * PILOT_ROWS else None
-
-
-def shrink_pilot(smoother: Smoother, space: Space) -> np.ndarray:
-    """The log bandwidths for all rows that match a pilot's, by the usual rates."""
-    order = 4 if smoother.degree == 2 or space.kernel.name == "gaussian4" else 2
-    rate = math.log(len(space) / PILOT_ROWS) / (2 * order + space.p)
-    return np.log(smoother.bandwidths) - rate * np.where(np.arange(len(space.units)) < space.p, 1, 2)
-
-
-def pilot_start(space: Space, y: np.ndarray, scoring: Scoring, degree: int, common: bool) -> np.ndarray | None:
-    """Where to start on a large sample, or None if it is small enough to scan."""
-    if (rows := pilot_rows(len(space))) is None:
-        return None
-    few = space.take(rows)
-    pilot = minimise(leave_one_out(few, y[rows], scoring), few, y[rows], scoring, degree, common)
-    return shrink_pilot(pilot.best, space)
-
-
 def minimise(criterion: Criterion, space: Space, y: np.ndarray, scoring: Scoring, degree: int, common: bool) -> Search:
     search = Search(criterion, space, degree, common)
-    start = pilot_start(space, y, scoring, degree, common)
-    if start is None:
+    if (pilot := condense(space, y)) is None:
         search.scan()
         search.refine(np.log(search.best.bandwidths))
     else:
-        # A detail too fine for the pilot to see may show in all the rows.
-        search.score(start + np.array([0, -2, -4])[:, None] * SCAN_STEP * (np.arange(len(start)) < space.p))
-        search.refine(np.log(search.best.bandwidths), precision=3e-2)
+        rough = minimise(leave_one_out(pilot.space, pilot.y, scoring), pilot.space, pilot.y, scoring, degree, common)
+        search.refine(np.log(rough.best.bandwidths), precision=0.1)
     return search

@@ -1,7 +1,7 @@
 """From a rule for the bandwidths to the bandwidths themselves, with the record of what was tried."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,12 +11,15 @@ from borrowfit._external import Constraint
 
 from .criteria import Criterion, Scoring, leave_one_out, over_splits
 from .embedding import Training
-from .search import PILOT_ROWS, SCAN_STEP, Bounds, minimise, pilot_start
+from .pilot import LARGE_SAMPLE, condense
+from .search import Bounds, minimise
 from .space import Smoother, Space
 from .splits import Split, draw_splits
 from .two_step import Bandwidths, PairCriterion, PairSearch
 
 _FOLDS = 10
+_PILOT_FOLDS = 5
+_FULL_SCAN_ROWS = 3000  # with more, the criterion is smooth enough to walk down
 _MOST_REFITS = 200  # rows up to which leaving each out may refit a transformer
 # On large samples a search compares errors far larger than this, and gains much speed from it.
 _LARGE_SAMPLE_TOL = 1e-4
@@ -44,7 +47,7 @@ class Selector:
 
     @cached_property
     def scoring(self) -> Scoring:
-        tol = max(self.tol, _LARGE_SAMPLE_TOL) if self.tol and len(self.space) > 2 * PILOT_ROWS else self.tol
+        tol = max(self.tol, _LARGE_SAMPLE_TOL) if self.tol and len(self.space) > LARGE_SAMPLE else self.tol
         return Scoring(tol, self.limits, float(np.ptp(self.training.y)) or 1.0)
 
     def splits(self, default: int) -> list[Split]:
@@ -78,26 +81,39 @@ class Selector:
     ) -> tuple[tuple[Bandwidths, Bandwidths], Trials]:
         """(l, b) by (2.12), for those of the two that are not `given`."""
         space, y, scoring = self.space, self.training.y, self.scoring
-        criterion = PairCriterion(self.training, space, constraint, self.splits(_FOLDS), degree, scoring)
-        search, bounds = PairSearch(criterion), None
-        if self.grid is not None:
-            search.score(*([fixed] if fixed else self.grid for fixed in given))
+        split = None if self.training.transformer is None else partial(self.training.split, space)
+        search = PairSearch(PairCriterion(split, y, space, constraint, self.splits(_FOLDS), degree, scoring))
+        bounds = None if self.grid else Bounds.of(space, common=not per_covariate)
+        if bounds is None:
+            search.score(*([fixed] if fixed else self.grid or [] for fixed in given))
+        elif (pilot := condense(space, y)) is None:
+            self._scan_pairs(search, given, per_covariate, bounds)
         else:
-            bounds = Bounds.of(space, common=not per_covariate)
-            shape, offsets = pilot_start(space, y, scoring, degree, not per_covariate), np.arange(1, -3, -1)
-            if shape is None and (per_covariate or space.levels):
-                # The plain estimator settles the ratios among the covariates, and each λ.
-                plain = minimise(leave_one_out(space, y, scoring), space, y, scoring, degree, not per_covariate)
-                shape, offsets = np.log(plain.best.bandwidths), np.array([8, *range(4, -5, -1)])
-            elif shape is None:
-                shape = np.full(space.p, np.log(space.bulk).mean())
-                offsets = np.array([8, *range(3, int((bounds.low - shape).min() / SCAN_STEP), -1)])
-            search.run(given, shape, offsets, bounds)
+            splits = draw_splits(_PILOT_FOLDS, pilot.space.cloud.points, pilot.y, 0)
+            few = constraint and constraint.subset(pilot.groups[:, 0])
+            rough = PairSearch(PairCriterion(None, pilot.y, pilot.space, few, splits, degree, scoring))
+            self._scan_pairs(rough, given, per_covariate, bounds)
+            # The criterion is all but flat here, and each candidate takes a pass over every fold.
+            search.run(given, np.log(rough.best), bounds, np.array([0, 0.5, -0.5]), [])
         firsts, seconds = (np.array(part) for part in zip(*search.scores, strict=True))
         searched = [chosen for chosen, fixed in zip(search.best, given, strict=True) if fixed is None]
         on_bound = np.any([self._on_bound(chosen, bounds) for chosen in searched], axis=0)
         errors = scoring.unscaled(list(search.scores.values()))
         return search.best, Trials(seconds, np.full(len(errors), degree), errors, on_bound, firsts)
+
+    def _scan_pairs(
+        self, search: PairSearch, given: list[Bandwidths | None], per_covariate: bool, bounds: Bounds
+    ) -> None:
+        """Scan around the plain estimator's bandwidths, which also settle the ratios among covariates and each λ."""
+        space, y, degree = search.criterion.space, search.criterion.y, search.criterion.degree
+        plain = minimise(leave_one_out(space, y, self.scoring), space, y, self.scoring, degree, not per_covariate)
+        start = np.log(plain.best.bandwidths)
+        if per_covariate or (start - np.log(space.bulk.max()))[: space.p].min() < 0:
+            scan = np.array([10, *range(3, -4, -1)]) if len(y) < _FULL_SCAN_ROWS else np.array([10, 1, 0, -1])
+        else:
+            # The plain estimator has smoothed everything away, but a narrower second step may show the external trend.
+            start[: space.p], scan = np.log(space.bulk).mean(), np.array([10, *range(3, -5, -1)])
+        search.run(given, np.array([start, start]), bounds, scan, [1, 0.5, 0.2])
 
     def _on_bound(self, bandwidths: Bandwidths, bounds: Bounds | None) -> np.ndarray:
         p = self.space.p

@@ -56,6 +56,9 @@ class Space:
     def take(self, rows: np.ndarray) -> "Space":
         return replace(self, cloud=self.targets(self.cloud.points.take(rows, axis=0)))
 
+    def split(self, train: np.ndarray, test: np.ndarray) -> tuple["Space", Cloud]:
+        return self.take(train), self.take(test).cloud
+
     @cached_property
     def bulk(self) -> np.ndarray:
         """Each continuous column's width in `units`: a standard deviation that outliers cannot inflate."""

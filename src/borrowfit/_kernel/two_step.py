@@ -10,7 +10,6 @@ from borrowfit._external import Constraint
 from borrowfit._sums.cloud import Cloud
 
 from .criteria import Scoring
-from .embedding import Training
 from .local_fit import MAX_INFLATION, LocalFit
 from .search import SCAN_STEP, Bounds
 from .space import Smoother, Space
@@ -58,23 +57,24 @@ class PairCriterion:
 
     def __init__(
         self,
-        training: Training,
+        split: Callable[[np.ndarray, np.ndarray], tuple[Space, Cloud]] | None,
+        y: np.ndarray,
         space: Space,
         constraint: Constraint | None,
         splits: list[Split],
         degree: int,
         scoring: Scoring,
     ) -> None:
-        self.space, self.y, self.degree, self.scoring = space, training.y, degree, scoring
-        y = training.y
+        """`split` gives a fold's training space and test points, where those are not simply rows of `space`."""
+        self.space, self.y, self.degree, self.scoring = space, y, degree, scoring
 
         def prepare(train: np.ndarray, test: np.ndarray) -> _Fold:
-            fold, targets = training.split(space, train, test)
+            fold, targets = (split or space.split)(train, test)
             project = (lambda mu: mu) if constraint is None else constraint.subset(train).project
             return _Fold(train, LocalFit(fold, y[train]), project, targets, y[test], y[train].mean(keepdims=True))
 
         self.folds = Folds(splits, len(y), prepare)
-        self._shares_points = training.transformer is None and degree == 0 and all(s.chosen is None for s in splits)
+        self._shares_points = split is None and degree == 0 and all(s.chosen is None for s in splits)
 
     def __call__(self, firsts: Sequence[Bandwidths], seconds: Sequence[Bandwidths]) -> np.ndarray:
         most = max(2, _FIRSTS_AT_ONCE // len(self.y))
@@ -132,21 +132,31 @@ class PairSearch:
                 self.scores.update(zip([(l, b) for b in columns], scores, strict=True))
         return np.array([[self.scores[l, b] for b in seconds] for l in firsts])
 
-    def run(self, given: Sequence[Bandwidths | None], shape: np.ndarray, offsets: np.ndarray, bounds: Bounds) -> None:
-        """Scan these whole steps from the log bandwidths `shape`, walk downhill from the best, and close in."""
-        along = np.arange(len(shape)) < self.criterion.space.p
+    def run(
+        self,
+        given: Sequence[Bandwidths | None],
+        starts: np.ndarray,
+        bounds: Bounds,
+        scan: np.ndarray,
+        steps: list[float],
+    ) -> None:
+        """Try the `scan` around the log bandwidths `starts`, walk downhill by the first of `steps`, and close in.
 
-        def pool(steps: np.ndarray) -> list[Bandwidths]:
-            logs = np.clip(shape + SCAN_STEP * steps[:, None] * along, *bounds)
-            return list(map(tuple, np.exp(logs).tolist()))
+        Both count in SCAN_STEP, and move all continuous covariates together.
+        """
+        along = SCAN_STEP * (np.arange(starts.shape[1]) < self.criterion.space.p)
 
         def best_of(options: list[np.ndarray]) -> list[float]:
-            scores = self.score(*([fixed] if fixed else pool(t) for fixed, t in zip(given, options, strict=True)))
+            pools = [
+                [fixed] if fixed else list(map(tuple, np.exp(np.clip(start + t[:, None] * along, *bounds)).tolist()))
+                for fixed, start, t in zip(given, starts, options, strict=True)
+            ]
+            scores = self.score(*pools)
             return [t[i] for t, i in zip(options, np.unravel_index(scores.argmin(), scores.shape), strict=True)]
 
         around = np.array([0, 1, -1])
-        best = best_of([offsets, offsets])
-        while (moved := best_of([t + around for t in best])) != best:
+        best = best_of([scan, scan])
+        while steps and (moved := best_of([t + steps[0] * around for t in best])) != best:
             best = moved
-        for step in (0.5, 0.2):
+        for step in steps[1:]:
             best = best_of([t + step * around for t in best])

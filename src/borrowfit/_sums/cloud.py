@@ -9,11 +9,13 @@ from .._native.cpu import load
 from .._native.threads import thread_count, threads_for
 from . import tree as builder
 from .buffers import aligned
+from .ties import number_rows
 
 _columns = load("_sums.columns")
 
 MAX_POINTS = 2**31 - 1  # row numbers are sorted as 32-bit integers
 _SAMPLE = 2048
+_TIED = 8  # rows for each distinct one, from which merging them pays
 _NO_OVERFLOW = 2.0**-32
 _CHUNK_DOUBLES = 2**14  # stays in cache while each of its columns is summarised
 
@@ -22,6 +24,17 @@ class Summary(NamedTuple):
     low: np.ndarray
     high: np.ndarray
     mean: np.ndarray  # NaN or infinite if any value is
+
+
+class Ties(NamedTuple):
+    distinct: "Cloud"
+    numbers: np.ndarray  # each row's place among the distinct ones
+
+
+def _number(points: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray] | None:
+    distinct, numbers = np.empty((most, points.shape[1])), np.empty(len(points), dtype=np.int32)
+    count = number_rows(points, np.zeros(2 << most.bit_length(), dtype=np.int32), distinct, numbers)
+    return None if count < 0 else (distinct[:count].copy(), numbers)
 
 
 class Tree(NamedTuple):
@@ -105,6 +118,19 @@ class Cloud:
         if len(self) <= _SAMPLE:
             return self.points
         return self.points[np.random.default_rng(0).integers(len(self), size=_SAMPLE)]
+
+    @cached_property
+    def ties(self) -> Ties | None:
+        """The distinct rows, if they are few."""
+        if len(self) <= _SAMPLE:
+            return None
+        # k draws from D distinct rows repeat about k² / 2D times.
+        found = _number(self.sample, _SAMPLE)
+        repeats = 0 if found is None else _SAMPLE - len(found[0])
+        if repeats < min(_SAMPLE / 3, 2 + _TIED * _SAMPLE**2 / (2 * len(self))):
+            return None
+        found = _number(self.points, min(len(self) // _TIED, 20 * _SAMPLE**2 // repeats))
+        return None if found is None else Ties(Cloud(found[0], self.n_threads), found[1])
 
     def tree(self, scales: np.ndarray | None) -> Tree:
         """The points in leaves: sorted for the first `scales` asked for, which suits similar ones, or in row order."""

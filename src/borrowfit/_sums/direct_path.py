@@ -11,14 +11,13 @@ from .._native.threads import threads_for
 from . import tree as builder
 from .buffers import aligned
 from .cloud import Cloud, pack, spatial_order
-from .request import Request, Sums
+from .request import BLOCK_VALUES, Request, Sums
 
 _direct = load("_sums.direct")
 
 _EXACT = 1e-17  # skipping less than this fraction of a sum changes no digit of it
 _SORT_FROM = 48  # targets that repay sorting the sources
 _BLOCK_NS = 2e8  # between returns to Python, so that Ctrl-C lands
-_BLOCK_VALUES = 2**19
 
 
 def pair_cost(request: Request) -> float:
@@ -39,9 +38,10 @@ class DirectPath:
         self.sources, self.weights = sources, weights
         self._packed: dict[bool, np.ndarray] = {}
 
-    def blocks(self, request: Request, targets: np.ndarray, own: np.ndarray | None, tol: float) -> Iterator[Sums]:
-        """Sums at the targets, each leaving out the source whose row `own` gives."""
-        window, terms, n, m = request.window, request.terms, len(self.sources), len(targets)
+    def blocks(self, request: Request, cloud: Cloud, own: np.ndarray | None, tol: float) -> Iterator[Sums]:
+        """Sums at a cloud of targets, each leaving out the source whose row `own` gives."""
+        window, terms, n, m = request.window, request.terms, len(self.sources), len(cloud)
+        targets = cloud.points
         is_sorted = m >= _SORT_FROM and n > 8 * builder.LEAF_SIZE
         # A category's penalty is a squared distance.
         metric = np.concatenate([window.scales[: window.p], np.sqrt(np.minimum(window.scales[window.p :], 100))])
@@ -71,7 +71,7 @@ class DirectPath:
         tiles = fewest = max(threads, int(_BLOCK_NS * threads / (n * pair * _direct.TILE_SIZE)))
         start = 0
         while start < m:
-            stop = min(m, start + _direct.TILE_SIZE * min(tiles, max(threads, _BLOCK_VALUES // 16 // outputs)))
+            stop = min(m, start + _direct.TILE_SIZE * min(tiles, max(threads, BLOCK_VALUES // 16 // outputs)))
             rows = slice(start, stop) if order is None else order[start:stop]
             error, mass, log_scale = np.empty((3, stop - start))
             sums = Sums(rows, np.empty((outputs, stop - start)), error, output_error, mass, log_scale)

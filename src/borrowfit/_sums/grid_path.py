@@ -12,14 +12,13 @@ from .._native.threads import threads_for
 from .buffers import aligned, whole_lines
 from .cloud import Cloud
 from .regions import Region
-from .request import Request, Sums, Terms
+from .request import BLOCK_VALUES, Request, Sums, Terms
 from .splines import PROFILE_REACH
 
 _cells, _convolve, _gather, _spread = (load(f"_sums.{name}") for name in ("cells", "convolve", "gather", "spread"))
 
 _CACHED_DOUBLES = 2**21  # a larger grid is too slow to visit in random order
 _ROUND_NS = 3e8  # between returns to Python, so that Ctrl-C lands
-_BLOCK_VALUES = 2**19
 
 
 class GridPath:
@@ -156,7 +155,7 @@ class GridPath:
         elif self.in_order or only_inside:
             order = self._sort(lattice, targets)[0]
         m, outputs = len(targets if order is None else order), len(self.output_error)
-        size = min(m, max(1024, min(_BLOCK_VALUES // (outputs + 2), int(_ROUND_NS / outputs / region.spread_cost))))
+        size = min(m, max(1024, min(BLOCK_VALUES // (outputs + 2), int(_ROUND_NS / outputs / region.spread_cost))))
         memory = np.empty((outputs + 2) * size)
         for start in range(0, m, max(1, size)):
             stop = min(m, start + size)
@@ -184,7 +183,7 @@ class GridPath:
 @functools.lru_cache(maxsize=256)
 def _exponents(terms: Terms) -> list[np.ndarray]:
     """For each pair of columns: its terms in lexical order, each as three powers and two output rows."""
-    counts, starts = [*terms.counts, 0], np.cumsum([0, *terms.counts])
+    counts, starts = [*terms.counts, 0], terms.firsts
     tables = []
     for first in range(0, len(terms.counts), 2):
         table = [

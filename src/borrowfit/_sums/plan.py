@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from .._native.threads import threads_for
 from .cloud import Cloud
 from .direct_path import DirectPath, near
 from .grid_path import GridPath
+from .merged_path import MergedPath
 from .regions import choose_regions
 from .request import Request, Sums
 
@@ -24,7 +26,11 @@ class SumPlan:
 
     def __init__(self, sources: Cloud, weights: list[np.ndarray]) -> None:
         self.sources, self.weights = sources, weights
-        self._direct = DirectPath(sources, weights)
+
+    @cached_property
+    def _direct(self) -> DirectPath | MergedPath:
+        ties = self.sources.ties
+        return DirectPath(self.sources, self.weights) if ties is None else MergedPath(ties, self.weights)
 
     def run(self, request: Request, targets: Cloud, leave_out: bool = False) -> np.ndarray:
         """The request's results, shape (targets, width).
@@ -35,9 +41,9 @@ class SumPlan:
         if self._use_grids(job, request, 0.0):
             self._use_neighbours(job)
         elif request.tol > 0 and not request.window.compact:
-            job.take(self._direct.blocks(request, job.targets.points, job.own(), request.tol))
+            job.take(self._direct.blocks(request, job.targets, job.own(), request.tol))
         if job.narrow():
-            job.take(self._direct.blocks(request, job.targets.points, job.own(), 0), final=True)
+            job.take(self._direct.blocks(request, job.targets, job.own(), 0), final=True)
         return job.results
 
     def _use_grids(self, job: "_Job", request: Request, dropped: float) -> bool:
@@ -51,7 +57,7 @@ class SumPlan:
 
     def _use_neighbours(self, job: "_Job") -> None:
         """Serve the targets that the grids left from the sources near them, which saves sorting all the others."""
-        if not job.narrow():
+        if not job.narrow() or self.sources.ties is not None:
             return
         request = job.request._replace(tol=job.request.tol * _SECOND_TRY)
         window, degree = request.window, request.window.degree + request.terms.degree
@@ -64,16 +70,15 @@ class SumPlan:
             plan = SumPlan(nearby, [weights[rows] for weights in self.weights])
             plan._use_grids(job, request, dropped)
             if job.narrow():
-                job.take(_with_error(plan._direct.blocks(request, job.targets.points, job.own(), request.tol), dropped))
+                job.take(_with_error(plan._direct.blocks(request, job.targets, job.own(), request.tol), dropped))
         job.source_rows = None
 
 
 def _without_own(blocks: Iterable[Sums], request: Request, own_weights: list[np.ndarray]) -> Iterator[Sums]:
     """Subtract each target's own term. Where that cancels badly, the unchanged error bound now fails."""
-    at_zero = request.window.shapes[:, 0].prod()
-    firsts = np.cumsum(request.terms.counts) - request.terms.counts
+    at_zero = request.window.at_zero
     for sums in blocks:
-        for first, weights in zip(firsts, own_weights, strict=True):
+        for first, weights in zip(request.terms.firsts, own_weights, strict=True):
             sums.values[first] -= weights[sums.rows] if at_zero == 1 else at_zero * weights[sums.rows]
         if request.needs_mass:
             np.subtract(sums.mass, 1, out=sums.mass)

@@ -77,13 +77,17 @@ class _Costs:
 def choose_regions(sources: Cloud, targets: Cloud, request: Request) -> list[Region]:
     window = request.window
     all_pairs = len(sources) * len(targets) * pair_cost(request)
+    least = 2 * _GRID_SETUP + 10 * 4 ** (window.p - 1) * (len(sources) + len(targets))
     if (
         window.compact
         or window.p > 3
         or len(window.levels) > _MAX_CATEGORIES
         or request.tol < _SMALLEST_TOL
-        or all_pairs < 2 * _GRID_SETUP + 10 * 4 ** (window.p - 1) * (len(sources) + len(targets))
+        or all_pairs < least
     ):
+        return []
+    # Merging ties takes about as long as a grid in two dimensions does.
+    if (window.p == 3 or request.terms.degree) and _distinct_pairs(sources, targets) * pair_cost(request) < least:
         return []
     costs = _Costs(sources, targets, request)
     overhang = _OVERHANG / costs.scales
@@ -108,6 +112,9 @@ def choose_regions(sources: Cloud, targets: Cloud, request: Request) -> list[Reg
             made = finer if finer is not None and costs.cells(finer, widths) < point_cost / 10 else made
         return [costs.region(made, low, high)]
 
+    # Points this far apart in bandwidths have few neighbours once their ties are merged.
+    if sources.ties is not None and _distinct_pairs(sources, targets) * pair_cost(request) < 20 * least:
+        return []
     sample = targets.sample[:, : window.p]
     sample = sample[((sample >= low) & (sample <= high)).all(axis=1)]
     groups = list(_clusters(sample, 2 * costs.halo / costs.scales, max(4, len(targets.sample) // 400)))
@@ -115,6 +122,10 @@ def choose_regions(sources: Cloud, targets: Cloud, request: Request) -> list[Reg
     whole = (low, high) if len(groups) == 1 else None
     found = (_best_region(costs, sources.sample[:, : window.p], group, weight, pair, whole) for group in groups)
     return [region for region in found if region is not None]
+
+
+def _distinct_pairs(*clouds: Cloud) -> int:
+    return math.prod(len(cloud if cloud.ties is None else cloud.ties.distinct) for cloud in clouds)
 
 
 def _clusters(sample: np.ndarray, gaps: np.ndarray, smallest: int) -> Iterator[np.ndarray]:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -13,6 +14,8 @@ from .kernels import Kernel
 
 # −2 log λ for λ = 0. Being finite, it gives a combination of levels that has no rows the limit as λ → 0.
 _MISMATCH = 1e9
+# Sums are handed on in blocks of about this many values, which stay in cache.
+BLOCK_VALUES = 2**19
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,10 @@ class Window:
     def plain(self) -> bool:
         """Whether this is the Gaussian itself, on continuous covariates alone."""
         return not (self.compact or self.levels or self.degree)
+
+    @property
+    def at_zero(self) -> float:
+        return math.prod(shape[0] for shape in self.polynomials)
 
     @property
     def shapes(self) -> np.ndarray:
@@ -89,6 +96,7 @@ class Terms:
     parents: np.ndarray  # each term is an earlier one times z on one of the `axes`
     axes: np.ndarray
     counts: np.ndarray
+    firsts: np.ndarray  # each column's first output
     output_powers: np.ndarray
 
 
@@ -104,6 +112,7 @@ def terms_up_to(p: int, degrees: tuple[int, ...]) -> Terms:
         parents=np.array([position[axes[:-1]] for axes in products], dtype=np.int32),
         axes=np.array([axes[-1] if axes else 0 for axes in products], dtype=np.int32),
         counts=counts,
+        firsts=np.cumsum(counts) - counts,
         output_powers=np.concatenate([powers[:count] for count in counts]),
     )
 

@@ -1,0 +1,3 @@
+import numpy as np
+
+def number_rows(points: np.ndarray, table: np.ndarray, distinct: np.ndarray, numbers: np.ndarray) -> int: ...
