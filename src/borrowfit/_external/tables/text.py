@@ -1,0 +1,25 @@
+"""Typeset text, made comparable."""
+
+import re
+import unicodedata
+
+_PLAIN = str.maketrans(dict.fromkeys("‐‑‒–—―−﹣－", "-") | dict.fromkeys("\u200b\u2060\ufeff\u00ad"))
+FOOTNOTE_MARKS = "*∗⁎†‡§¶‖ᵃᵇᶜᵈᵉᶠᵍʰª"
+
+
+def with_hyphens(text: str) -> str:
+    return text.translate(_PLAIN)
+
+
+def unmarked(text: str) -> str:
+    """Single spaces, and no footnote marks at the end."""
+    return " ".join(text.split()).rstrip(FOOTNOTE_MARKS + " ")
+
+
+def fold(text: str) -> str:
+    """Equal for texts that differ in case, spacing, dashes or footnote marks."""
+    return unicodedata.normalize("NFKC", with_hyphens(unmarked(text))).casefold()
+
+
+def words(text: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", fold(text)))
