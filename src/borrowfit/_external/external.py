@@ -217,6 +217,39 @@ class External:
     def _record(self) -> dict[str, Any]:
         return self._study.record() | {"formula": self._formula} | self._facts
 
+    @classmethod
+    def from_table(
+        cls,
+        formula: str,
+        table: Any,
+        *,
+        scale: str,
+        terms: Mapping[Any, str | None] | None = None,
+        column: Any = None,
+        level: float = 0.95,
+        decimal: str | None = None,
+        se_scale: str | None = None,
+        **options: Any,
+    ) -> Self:
+        """Read a DataFrame of estimates, as a journal, broom, statsmodels or Stata prints it.
+
+        `scale` is "ratio" or "coef". `terms` maps row labels, or (heading, label) pairs, to terms; `column` picks among
+        several estimates; `level` is that of the intervals. `decimal` ("." or ",") and `se_scale` ("ratio" or "coef")
+        settle what the table leaves open. Other options, such as `family` and `n`, go to `External`.
+        """
+        printed = read_table(
+            formula,
+            table,
+            options,
+            scale=scale,
+            terms=terms,
+            column=column,
+            level=level,
+            decimal=decimal,
+            se_scale=se_scale,
+        )
+        return cls(formula, **printed, **options)
+
     @property
     def formula(self) -> str | None:
         """None for an estimating function."""
