@@ -23,6 +23,7 @@ from .predictor import PredictorKind
 from .spelling import read_term
 from .stored import read_json, write_json
 from .study import Study, same_rows
+from .tables import read_table
 
 ByTerm: TypeAlias = Mapping[str, float] | pd.Series
 
