@@ -148,4 +148,9 @@ class CaseControlKind:
         assert isinstance(score, ScoreEquations)
         score = replace(score, g=np.pad(score.g, ((0, 0), (0, 1))), root=block_diag(score.root, 1.0))
         equations = CaseControlEquations(score, np.eye(len(score.root))[-1], self.cases / self.controls)
-        return replace(bound, equations=equations, terms=(*bound.terms, "logit(prevalence)"))
+        # Given the slopes, the printed intercept describes the covariates and hardly the mean, so it is refitted.
+        # Imposing it distorts CK, and near zero slopes its error is far from normal, which misleads CML and the test.
+        positions = np.where(bound.positions == 0, -1, bound.positions)
+        if (positions < 0).all():
+            raise ValueError("a case-control intercept reflects only the sampling. Give a slope that these rows have.")
+        return Bound(equations, (*bound.terms, "logit(prevalence)"), positions)

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.linalg import block_diag, null_space
 
 from .._errors import ConvergenceError
-from .case_control import CaseControlEquations
 from .moments import Moments
 
 # Two sources' constraints count as one when they correlate above 0.99. Meeting both would multiply the variance of
@@ -95,10 +94,7 @@ class Constraint:
 def constrain(moments: Moments, y: np.ndarray) -> Constraint:
     if moments.reference is not None:
         raise ValueError("A reference sample applies to CML only. For another population, give CK a predictor instead.")
-    # Given its slopes, a case-control intercept describes the covariates and hardly the mean. Meeting it exactly would
-    # turn the covariates' sampling error into a large distortion.
-    intercepts = [b.columns.start for b in moments.blocks if isinstance(b.equations, CaseControlEquations)]
-    moments = moments.release([moments.labels[j] for j in intercepts]).standardized
+    moments = moments.standardized
     theta = moments.solve(y)
     spread = np.zeros((len(theta),) * 2)
     if len(moments.blocks) > 1:
