@@ -234,6 +234,7 @@ REFUSALS = {
     "modelled the first": lambda: External.from_fit(smf.glm("d ~ x", FLAGS, family=sm.families.Binomial()).fit()),
     "XOR": lambda: External.from_fit(smf.ols("y ~ I(id^2)", SURVEY).fit()),
     "penalised": lambda: External.from_fit(smf.ols("y ~ x", SURVEY).fit_regularized(alpha=0.1)),
+    "A penalised": lambda: External.from_fit(smf.gee("y ~ x", "id", STUDY).fit_regularized(0.01)),
     "constrained": lambda: External.from_fit(smf.glm("y ~ x", SURVEY).fit_constrained("x = 1")),
     "not QuantReg": lambda: External.from_fit(smf.quantreg("y ~ x", STUDY).fit()),
 }

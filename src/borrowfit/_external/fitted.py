@@ -94,7 +94,9 @@ def _check_estimate(result: Any) -> None:
     """The coefficients must be the one root of the model's score."""
     inner = type(getattr(result, "_results", result)).__name__
     constrained = hasattr(result, "constraints") or getattr(result.model, "constraint", None) is not None
-    if inner.startswith(("Regularized", "L1")) or constrained or getattr(result, "regularized", False):
+    # A penalised GEE is known only by lacking the convergence flag that a plain fit sets.
+    penalised = inner.startswith(("Regularized", "L1")) or (inner == "GEEResults" and not hasattr(result, "converged"))
+    if penalised or constrained:
         raise ValueError("A penalised or constrained fit does not solve the model's equations. Use from_predictor.")
     if not (getattr(result, "mle_retvals", None) or {}).get("converged", getattr(result, "converged", True)):
         raise ValueError("The fit did not converge. Refit it, and check for separation.")
