@@ -36,7 +36,7 @@ def assert_journal(source):
     np.testing.assert_allclose(source.coef, list(JOURNAL["coefficients"].values()), rtol=1e-12)
     np.testing.assert_allclose(source.se, [*list(JOURNAL["se"].values())[:-1], np.nan], rtol=1e-4)
     ratios = np.exp(source.coef.to_numpy())
-    np.testing.assert_allclose(source._report.extra, (0.01 / ratios) ** 2 / 12)
+    np.testing.assert_allclose(source._study.report.extra, (0.01 / ratios) ** 2 / 12)
 
 
 def test_journal_table():
@@ -65,6 +65,7 @@ def test_labels_that_need_no_mapping_give_the_same_fit():
         {"1.": "1·", "0.": "0·", "2.": "2·"},
         {"2.13)": "2.13)***", "2.45": "2.45†", "3.38)": "3.38)ᵃ", "1.56": "1.56b", "1.60": "1.60¹", "Male": "MALE‡"},
         {"1.00 (ref)": "Ref."},
+        {"Sex": "**Sex**", "Ever smoked": "**Ever smoked**"},
         {"1.00 (ref)": "—"},
         {"1.00 (ref)": "1"},
         {"1.00 (ref)": "1 [Reference]"},
@@ -219,3 +220,7 @@ def test_options_settle_what_is_open():
 def test_refusals(text, options, message):
     with pytest.raises(ValueError, match=message):
         read(text, **options)
+
+
+def test_rounding_survives_json():
+    assert_journal(bf.External.from_json(journal(csv(TEXT)).to_json()))

@@ -12,8 +12,8 @@ def with_hyphens(text: str) -> str:
 
 
 def unmarked(text: str) -> str:
-    """Single spaces, and no footnote marks at the end."""
-    return " ".join(text.split()).rstrip(FOOTNOTE_MARKS + " ")
+    """Single spaces, no footnote marks at the end, and no Markdown bold."""
+    return " ".join(text.split()).rstrip(FOOTNOTE_MARKS + " ").lstrip("*")
 
 
 def fold(text: str) -> str:
