@@ -20,7 +20,7 @@ _SHAPES = {
 _BLANK = re.compile(r"|\.|na|nan|n/a|ns|n\.s\.|<na>|none")
 _NO_VALUE = re.compile(r"[-,.() ]+")
 REFERENCE = r"\(? ?\b(?:ref|referent|reference|base|baseline)\b\.?(?: (?:group|category|level))? ?\)?"
-_REFERENCE_CELL = re.compile(rf"(?:{_NUMBER} ?)?(?:{REFERENCE}|\([-, ]+\))")
+_REFERENCE_CELL = rf"(?:{_NUMBER} ?)?(?:{REFERENCE}|\([-, ]+\))"
 _THOUSANDS = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:,\d{3})+(?![\d,])")
 
 

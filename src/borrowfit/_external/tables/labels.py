@@ -97,7 +97,7 @@ def _infer(row: Row, formula: Formula, given: dict[str, str | None]) -> str | No
 
 def _readings(text: str, formula: Formula) -> list[Reading]:
     try:
-        return read_term(text, formula)
+        return list(read_term(text, formula))
     except ValueError:
         return []
 
