@@ -144,3 +144,17 @@ def test_one_model_gives_one_fit_however_it_is_written(uncertainty):
         | {"C(male)[0]": 1 - male, "C(male)[1]": male, "C(stage)[T.1.0]": s1, "C(stage)[T.3.0]": s3},
     }.items():
         np.testing.assert_allclose(fits(right, design, uncertainty), expected, rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize("row", ["1b.stage", "o.z"])
+def test_a_base_row_must_be_zero(row):
+    with pytest.raises(ValueError, match="logarithms"):
+        External("y ~ i.stage z", {row: 1, "2.stage": 1.4, "3.stage": 1.9}, n=3000)
+
+
+def test_a_base_row_needs_no_standard_error():
+    coef, se = {"2.stage": 0.33, "3.stage": 0.67}, {"2.stage": 0.07, "3.stage": 0.07}
+    sources = [External("y ~ i.stage", base | coef, se=se) for base in ({}, {"1b.stage": 0})]
+    assert External.from_json(sources[1].to_json()) == sources[1]
+    without, kept = (CMLRegressor("y ~ C(stage) + z", external=source).fit(D).params_ for source in sources)
+    np.testing.assert_allclose(kept, without, rtol=1e-9)

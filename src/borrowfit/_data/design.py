@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from .coding import Coding, LevelCoding, learn_coding
+from .coding import Coding, LevelCoding, NumberCoding, learn_coding
 from .columns import listing
 from .factors import Factor
 from .formula import Formula
@@ -52,6 +52,12 @@ def _merge(pieces: list[dict[Factor, bool]]) -> list[dict[Factor, bool]]:
 def crossed(parts: list) -> Iterator[tuple]:
     """Every combination of one item from each part, the first varying fastest."""
     return (combination[::-1] for combination in product(*parts[::-1]))
+
+
+def offset_of(formula: Formula, table: Table) -> np.ndarray | None:
+    """The sum of the formula's offsets, as a new array."""
+    columns = [NumberCoding(factor).columns(table, False)[0] for factor in formula.offsets]
+    return np.sum(columns, axis=0) if columns else None
 
 
 def stack_columns(columns: list[np.ndarray], n_rows: int, order: Literal["C", "F"]) -> np.ndarray:

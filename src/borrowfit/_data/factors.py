@@ -32,6 +32,7 @@ class Factor:
     levels: tuple[Any, ...] | None = None
     basis: tuple[Any, ...] | None = None  # A basis whose constants are all given.
     by_position: bool = False  # R's relevel takes a number as a position among the levels.
+    offset: bool = False  # Written offset(...): its coefficient is 1.
 
     @classmethod
     def of_column(cls, name: str) -> "Factor":
@@ -80,9 +81,12 @@ def read_factor(text: str) -> Factor:
 
 def _read_listed(text: str, node: ast.AST, quoted: dict[str, str]) -> Factor:
     function = dotted_name(node.func) if isinstance(node, ast.Call) and node.args else None
+    if isinstance(node, ast.Call) and function == "offset" and len(node.args) == 1 and not node.keywords:
+        tree = read_tree(node.args[0], quoted)
+        return Factor(text, tree_variables(tree), tree, offset=True)
     if isinstance(node, ast.Call) and function in ("C", "factor", "relevel"):
         inner = _read_listed(text, node.args[0], quoted)
-        if inner.tree is None:
+        if inner.tree is None or inner.offset:
             raise UnlistedError
         reference, levels = inner.reference, inner.levels
         for option, value in [(None, argument) for argument in node.args[1:]] + [

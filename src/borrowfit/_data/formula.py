@@ -26,6 +26,7 @@ class Formula:
     response: Factor | None
     terms: tuple[tuple[Factor, ...], ...]  # Products of factors, lowest order first, without the intercept.
     intercept: bool = True
+    offsets: tuple[Factor, ...] = ()  # Only an external formula has any.
 
     @classmethod
     def of_columns(cls, names: Iterable[str]) -> "Formula":
@@ -52,7 +53,7 @@ class Formula:
     @cached_property
     def variables(self) -> tuple[str, ...]:
         """The columns that the right-hand side reads."""
-        return tuple(dict.fromkeys(name for term in self.terms for factor in term for name in factor.variables))
+        return tuple(dict.fromkeys(name for factor in self.factors + self.offsets for name in factor.variables))
 
 
 def parse_formula(text: str, *, external: bool = False) -> Formula:
@@ -79,7 +80,16 @@ def _parse(text: str, external: bool) -> Formula:
         ) from None
     terms = [_read_term(term, factors) for term in getattr(parsed, "rhs", parsed)]
     response = _read_term(parsed.lhs[0], factors) if hasattr(parsed, "lhs") and len(parsed.lhs) else ()
-    formula = Formula(response[0] if response else None, tuple(filter(None, terms)), () in terms)
+    offsets = tuple(term[0] for term in terms if len(term) == 1 and term[0].offset)
+    terms = [term for term in terms if not (len(term) == 1 and term[0].offset)]
+    if any(factor.offset for term in (*terms, response) for factor in term):
+        raise ValueError(f"In {text!r}, offset() must stand alone on the right, as in 'y ~ age + offset(log(time))'.")
+    if offsets and not external:
+        raise ValueError(
+            f"Only an External's formula may hold {offsets[0].name}. In your own model, make it a covariate, or name "
+            "its column in CMLRegressor's offset=."
+        )
+    formula = Formula(response[0] if response else None, tuple(filter(None, terms)), () in terms, offsets)
     if not terms or not right.strip():
         raise ValueError(f"The formula {text!r} has no terms.")
     if (formula.response,) in formula.terms:

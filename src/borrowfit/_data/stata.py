@@ -21,7 +21,7 @@ def from_stata(text: str) -> str:
     terms = []
     for item in items:
         groups = [[_PART.fullmatch(part) for part in group.split("#")] for group in item.split("##")]
-        if item in ("0", "1") or ("." not in item and "#" not in item and groups[0][0]):
+        if re.fullmatch(r"0|1|offset\(.*\)", item) or ("." not in item and "#" not in item and groups[0][0]):
             terms.append(item)
             continue
         if not all(map(all, groups)):

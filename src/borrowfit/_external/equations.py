@@ -9,6 +9,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from .._data import Formula, Table
+from .._data.design import offset_of
 from .._glm.basis import stable_basis
 from .._glm.families import Family
 from .matching import match_terms
@@ -170,4 +171,7 @@ class GLMKind:
         used = np.array(["[" not in name or g[:, j].any() for j, name in enumerate(spec.names)])
         terms = tuple(given.get(j, name) for j, name in enumerate(spec.names) if used[j])
         positions = np.where(used, np.cumsum(used) - 1, -1)[columns]
-        return Bound(ScoreEquations.on(g if used.all() else g[:, used], self.family, terms), terms, positions)
+        equations = ScoreEquations.on(
+            g if used.all() else g[:, used], self.family, terms, offset_of(self.formula, table)
+        )
+        return Bound(equations, terms, positions)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._data import DesignSpec, as_table, parse_formula, read_sample
+from .._data.design import offset_of
 from .._data.factors import QUOTED
 from .._glm.families import get_family
 from .._glm.fit import fit_glm
@@ -27,7 +28,8 @@ def summarise_rows(formula: str, data: Any, family: str, link: str | None, desig
     sample = read_sample(model, as_table(data), missing=missing)
     distribution.check_response(sample.y, model.response.name)
     spec = DesignSpec.learn(model, sample.table)
-    fit = fit_glm(spec.matrix(sample.table, "F"), sample.y, distribution, spec.names, sandwich=True)
+    x, offset = spec.matrix(sample.table, "F"), offset_of(model, sample.table)
+    fit = fit_glm(x, sample.y, distribution, spec.names, offset=offset, sandwich=True)
     coef = dict(zip(spec.names, fit.coef, strict=True))
     counts = _counts(sample.y, np.ones(len(sample.y)), design)
     return {"formula": formula, "coef": coef, "family": family, "link": link, "cov": fit.cov, **counts}
@@ -63,7 +65,11 @@ def summarise_fit(result: Any, design: str) -> dict[str, Any]:
         )
     model = result.model
     family, link = _family(model)
-    formula = formula_of(result, "Refit it with statsmodels.formula.api and no offset, or use from_equation.")
+    formula = formula_of(
+        result,
+        "Write the whole formula, with any offset, and give it to External: External('y ~ age + offset(log(time))', "
+        "result.params, family='poisson', cov=result.cov_params(), n=result.nobs).",
+    )
     names = list(model.exog_names)
     if any("^" in QUOTED.sub("", name.partition("[")[0]) for name in names):
         raise ValueError("In a statsmodels formula, I(x^2) is a bitwise XOR and not a square. Refit with I(x**2).")

@@ -53,7 +53,7 @@ def match_terms(formula: Formula, names: Sequence[str], table: Table) -> tuple[D
     for factor, level in (pair for name in names for pair in stated_references(name, formula)):
         stated[factor].append(level)
     terms = _resolve(_number_bases(readings, codings), codings, formula.intercept)
-    omitted = {term for name, term in terms.items() if is_omitted(name) and name not in formula.variables}
+    omitted = {term for name, term in terms.items() if is_omitted(name, formula)}
     estimated = {name: term for name, term in terms.items() if term not in omitted}
     products, base_cells = _as_cells(formula, products, codings, estimated, omitted)
     for factor, coding in codings.items():

@@ -31,6 +31,8 @@ class PredictorKind:
 
     @classmethod
     def read(cls, formula: Formula, predictor: Any, columns: Any, alias: Any) -> Self:
+        if formula.offsets:
+            raise ValueError(f"A predictor's formula gives g alone. Move {formula.offsets[0].name} into the predictor.")
         columns = read_columns(columns)
         if isinstance(predictor, BaseEstimator):
             check_is_fitted(predictor)

@@ -56,11 +56,11 @@ def contrast_hint(name: str) -> str:
     return " Polynomial, sum and Helmert contrasts are not supported: give each level's difference from a reference."
 
 
-def is_omitted(name: str) -> bool:
+def is_omitted(name: str, formula: Formula) -> bool:
     """Whether this is a row that Stata prints with a zero, for a column that was not in the fit."""
     parts = [part.strip() for part in name.split("#")]
     prefixes = [part.partition(".")[0] for part in parts]
-    stata = all(_STATA.fullmatch(part) for part in parts)
+    stata = name not in formula.variables and all(_STATA.fullmatch(part) for part in parts)
     return stata and (any(p.endswith("o") for p in prefixes) or all(p.endswith("b") for p in prefixes))
 
 

@@ -9,9 +9,12 @@ import numpy as np
 
 from .._data import Formula, Table, as_table, complete_rows
 from .arguments import by_term, read_count, read_covariance, read_mapping
+from .spelling import is_omitted
 from .uncertainty import Report
 
 _LARGEST_ERROR = 1e150
+# A zero that came out of arithmetic, such as a change of reference, is no larger than this.
+_COMPUTED_ZERO = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +51,11 @@ class Study:
             n = read_count(n, "n", low=1, infinite=True)
         if name is not None and not isinstance(name, str):
             raise TypeError(f"name must be text, not {name!r}.")
+        omitted = _omitted_rows(values, formula)
         errors = np.full(len(terms), np.nan)
         if se is not None:
             errors = by_term(read_mapping(se, "se"), terms, formula, "se", default=np.nan, low=0)
+            errors[omitted] = 0
         if cov is not None:
             cov = read_covariance(cov, terms, formula)
             errors = np.sqrt(cov.diagonal())
@@ -93,6 +98,18 @@ def same_rows(first: Table | None, second: Table | None) -> bool:
     if first is None or second is None:
         return first is second
     return first.names == second.names and first.frame(first.names).equals(second.frame(second.names))
+
+
+def _omitted_rows(values: dict[str, float], formula: Formula | None) -> list[int]:
+    """Where Stata's base and omitted rows stand. Any value but 0 shows that the others are wrong too."""
+    omitted = {term: j for j, term in enumerate(values) if formula is not None and is_omitted(term, formula)}
+    for term in omitted:
+        if abs(values[term]) > _COMPUTED_ZERO:
+            raise ValueError(
+                f"{term!r} is a base or omitted row, so its coefficient is 0, not {values[term]:g}. If these are "
+                "ratios, give their logarithms. Otherwise check that the values line up with their names."
+            )
+    return list(omitted.values())
 
 
 def _finite(values: np.ndarray) -> list[float | None]:

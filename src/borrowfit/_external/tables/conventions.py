@@ -20,7 +20,7 @@ def expected_convention(family: Family, ratio: bool, level: float, n: float | No
     df = least_df = math.inf
     if family.name in ("gaussian", "gamma"):
         df, least_df = (math.inf, _FEW_DF) if n is None else (max(n - terms, 1), max(n - 2 * terms, 1))
-    # R's profile intervals for 32 rows are up to 0.3 half-widths off centre, and the skew falls as 1/√n.
+    # Simulated logistic profile intervals are up to 0.3 half-widths off centre at n = 32, and 0.1 at n = 128.
     skew = 0.15 if n is None else min(max(2 / math.sqrt(n), 0.05), 0.35)
     return Convention(ratio, False, level, df, least_df, skew)
 

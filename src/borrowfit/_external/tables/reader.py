@@ -66,7 +66,9 @@ def read_table(
 
 def _check_model(layout: Layout, rows: list[Row], formula: Formula, *, chosen: bool) -> None:
     """Catch figures that are sound, but are not this formula's coefficients."""
-    if is_crude(layout.title) and len(formula.variables) > 1:
+    if not formula.offsets and (row := next((row for row in rows if row.kind == "offset"), None)):
+        raise ValueError(f"Row {row} shows that the model had an offset. Add it to the formula: + offset(log(time)).")
+    if is_crude(layout.title) and len({name for factor in formula.factors for name in factor.variables}) > 1:
         message = (
             f"The column {layout.title!r} holds crude estimates, each from a model of its own, but the formula adjusts "
             "them for each other. Use the adjusted column, or one variable's rows with a formula of that variable."

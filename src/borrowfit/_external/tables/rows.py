@@ -20,7 +20,7 @@ _SHAPES = {"interval": ("interval",), "p": ("number", "below", "above"), "se": (
 class Row:
     label: str
     heading: str
-    kind: str  # "heading", "reference", "statistic" (of the whole fit) or "estimate".
+    kind: str  # "heading", "reference", "statistic" (of the whole fit), "offset" or "estimate".
     printed: str = ""
     figures: dict[str, Number] = field(default_factory=dict)  # By role; an interval is "lower" and "upper".
 
@@ -62,6 +62,8 @@ def _read_row(label: str, heading: str, cells: dict[str, Cell], layout: Layout) 
             f"Row {row} reads {row.printed!r}, so its term was not fitted. Delete the row, and the term if it is in "
             "the formula."
         )
+    if re.search(r"\((exposure|offset)\)", fold(row.printed)):
+        return replace(row, kind="offset")
     spread = len(estimate.numbers) > 1 or any(cells[role].numbers for role in cells.keys() & _SPREAD)
     if (label.endswith(":") or not spread) and _FIT_STATISTICS.fullmatch(fold(label)):
         return replace(row, kind="statistic")
