@@ -158,3 +158,8 @@ def test_a_base_row_needs_no_standard_error():
     assert External.from_json(sources[1].to_json()) == sources[1]
     without, kept = (CMLRegressor("y ~ C(stage) + z", external=source).fit(D).params_ for source in sources)
     np.testing.assert_allclose(kept, without, rtol=1e-9)
+
+
+def test_the_advice_does_not_guess_a_reference():
+    with pytest.raises(ValueError, match=r"'C', 'a' of 'a'.*treatment\('<level>'\)"):
+        columns("a", ["ab"])

@@ -37,7 +37,7 @@ def with_reference(
         if matters and len(absent) > 1:
             raise ValueError(
                 f"The levels {listing(absent)} of {factor.name!r} have no coefficient, so the reference is unclear. "
-                f"Name it in the formula, as in C({factor.variables[0]}, contr.treatment({absent[0]!r}))."
+                f"Name the other study's in the formula, as in C({factor.variables[0]}, contr.treatment('<level>'))."
             )
         reference = absent[0]
     levels = tuple(level for level in coding.levels if level in observed or level in named or level == reference)
