@@ -1,7 +1,6 @@
 """Coverage of CML's 95% intervals under each kind of external uncertainty, beside the same source misdescribed."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -86,9 +85,7 @@ def _trial(rng: np.random.Generator, scenario: Callable[[np.random.Generator], S
     tables = []
     for source, on_conflict in [(right, "release"), (right, "keep"), (careless, "release")]:
         model = bf.CMLRegressor("y ~ x + z", family="binomial", external=source, on_conflict=on_conflict)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", bf.ConflictWarning)
-            tables.append(model.fit(study).summary())
+        tables.append(model.fit(study).summary())
     covered = [(table.lower <= beta) & (beta <= table.upper) for table in tables]
     return np.array([*covered, (tables[0].estimate - beta) ** 2, (tables[0].internal_estimate - beta) ** 2], float)
 

@@ -2,7 +2,8 @@
 
 Newton's method on both at once is tried first. Where it stalls, the proximal method of multipliers takes over: adding
 ridge/2 × |λ − anchor|² gives the inner minimum a finite value even where no weights meet the constraints, or L is
-singular, so that a line search on it always makes progress.
+singular, so that a line search on it always makes progress. A weak penalty can lead it away from a thin feasible set,
+so the last resort is to move onto the constraints first, and hold to them from there.
 """
 
 from collections.abc import Callable
@@ -18,6 +19,7 @@ _TOLERANCE = 1e-4
 # Below this share of the largest eigenvalue, a constraint repeats others up to rounding.
 _REDUNDANT = 1e-12
 _NEWTON_RIDGE = 1e-10
+_RIDGES = 10.0 ** -np.arange(0, 10, 0.5)
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,18 @@ def find_saddle(evaluate: Callable[[np.ndarray], Local], start: Local, scaling: 
     with np.errstate(over="ignore", invalid="ignore"):
         found = search.newton(here, max_steps=20)
         if found is None:
-            found = search.proximal(here)
+            found = search.proximal(here, _RIDGES)
+        if found is None:
+            feasible = search.restore(here)
+            found = search.newton(feasible, max_steps=20)
+            if found is None:
+                found = search.proximal(feasible, _RIDGES[6:])
+    if found is None:
+        raise ConvergenceError(
+            "The constrained fit did not converge: no coefficients and weighting of the rows were found that reproduce "
+            "the external values. Check their coding and units, that sources do not contradict each other, and that "
+            "each has its true uncertainty; or add `heterogeneity` to the source."
+        )
     return start.point + scaling.axes @ found, search.n_evaluations
 
 
@@ -128,19 +141,32 @@ class _Search:
             here = trial
         return None
 
-    def proximal(self, here: Local) -> np.ndarray:
+    def restore(self, here: Local) -> Local:
+        """Parameters that meet the constraints with the multipliers unchanged, or come nearest, by Gauss–Newton."""
+        primal, dual, step = self.primal, self.dual, np.zeros(len(here.point))
+        for _ in range(50):
+            gap = here.gradient[dual]
+            if not np.isfinite(here.value) or gap @ gap < _REDUNDANT**2:
+                break
+            step[primal] = np.linalg.lstsq(here.hessian[dual, primal], -gap, rcond=_REDUNDANT)[0]
+            for length in 0.5 ** np.arange(25):
+                trial = self.at(here.point + length * step)
+                if np.isfinite(trial.value) and trial.gradient[dual] @ trial.gradient[dual] < gap @ gap:
+                    break
+            else:
+                break
+            here = trial
+        return here
+
+    def proximal(self, here: Local, ridges: np.ndarray) -> np.ndarray | None:
         """Solve ever less regularised problems, each anchored at the last multipliers, until Newton can finish."""
         if np.isfinite(here.value):
-            for ridge in 10.0 ** -np.arange(0, 10, 0.5):
+            for ridge in ridges:
                 here = self.at(self.maximise(here, here.point[self.dual], ridge))
                 found = self.newton(here, max_steps=10)
                 if found is not None:
                     return found
-        raise ConvergenceError(
-            "The constrained fit did not converge: no coefficients and weighting of the rows were found that reproduce "
-            "the external values. Check their coding and units, that sources do not contradict each other, and that "
-            "each has its true uncertainty; or add `heterogeneity` to the source."
-        )
+        return None
 
     def maximise(self, here: Local, anchor: np.ndarray, ridge: float) -> np.ndarray:
         """Ascend the regularised inner minimum, by Newton's method with a line search."""

@@ -1,5 +1,6 @@
 """Data for examples and simulation studies."""
 
 from ._nhanes import load_nhanes
+from ._slides import SimulatedStudy, make_mismeasured_covariate, make_missing_covariate
 
-__all__ = ["load_nhanes"]
+__all__ = ["SimulatedStudy", "load_nhanes", "make_mismeasured_covariate", "make_missing_covariate"]
