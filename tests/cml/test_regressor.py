@@ -172,7 +172,6 @@ def test_an_external_variable_outside_the_model_must_be_declared(study, registry
         ({"proxies": ["age"]}, "also in the model"),
         ({"offset": [1, 2]}, "name of a column"),
         ({"offset": "sex"}, "sex"),
-        ({"offset": "bmi"}, "had this offset"),
         ({"formula": "sbp ~ age"}, "must be 0 or 1"),
     ],
 )

@@ -3,39 +3,55 @@
 import numpy as np
 
 from .._external import Moments
-from .._external.comparison import Comparison, cautious_covariance, compare_fitted
+from .._external.comparison import Comparison, cautious_covariance, compare_fitted, compare_responses
 from .._glm.fit import GLMFit
 from .._glm.row_sums import Observations
+from .population import linear_predictor, scores
+from .problem import Problem
+from .refit import Refit
+
+# The test lets the log odds that a source identifies move this far, so that the value which does so is not tested.
+_FREE_SD = 3.0
 
 
-def compare(
-    rows: Observations, reference: Observations | None, internal: GLMFit, moments: Moments, sandwich: bool
-) -> Comparison:
-    """`moments` are on the `reference` rows, if there are any."""
+def compare(problem: Problem, moments: Moments) -> Comparison:
+    rows, bound, internal, family = problem.rows, problem.population.rows, problem.internal, problem.rows.family
     assert rows.y is not None
     _refuse_exact_fit(rows, internal)
-    bound, family = reference or rows, rows.family
-    eta = _predictor(bound, internal)
+    moments = problem.prepared(moments)
+    if problem.selection is None and problem.population.observed:
+        return compare_responses(moments, rows.y)
+    cov = _cautious_sandwich(rows, internal) if problem.sandwich else internal.cov
+    if problem.selection is not None:
+        return _compare_weighted(problem, moments, cov)
+    eta = linear_predictor(bound, internal.coef)
     return compare_fitted(
-        moments.independent(rows.y),
+        moments,
         family.link.mean(eta),
         lambda mean: internal.dispersion * family.variance(mean),
         bound.x * family.link.slope(eta)[:, None],
-        _cautious_sandwich(rows, internal) if sandwich else internal.cov,
+        cov,
     )
 
 
-def _predictor(rows: Observations, fit: GLMFit) -> np.ndarray:
-    return rows.x @ fit.coef if rows.offset is None else rows.x @ fit.coef + rows.offset
+def _compare_weighted(problem: Problem, moments: Moments, cov: np.ndarray) -> Comparison:
+    """At the selection that suits the reported values best, which is then allowed its own uncertainty."""
+    nuisance, population = problem.nuisance(moments), problem.population
+    refit = Refit.at(nuisance.psi(problem.internal.coef), population, moments, nuisance.theta)
+    slope, vague = refit.slope[:, len(cov) :] @ nuisance.axes, nuisance.precision.diagonal() > 0
+    # The priors are centred on z = 0.
+    back = slope[:, vague] @ nuisance.z[vague]
+    noise = refit.covariance(cov, problem.influence if population.observed else None)
+    noise += slope[:, vague] @ slope[:, vague].T
+    return Comparison(refit.theta[moments.reported] - back, refit.difference - back, noise, _FREE_SD * slope[:, ~vague])
 
 
 def _cautious_sandwich(rows: Observations, fit: GLMFit) -> np.ndarray:
-    eta, family = _predictor(rows, fit), rows.family
+    eta, family = linear_predictor(rows, fit.coef), rows.family
     weight = family.score_weight(eta)
     # On axes that make the information the identity, so that no unit is lost in rounding.
     axes = np.linalg.inv(np.linalg.cholesky((rows.x.T * (weight * family.link.slope(eta))) @ rows.x)).T
-    scores = rows.x @ axes * (weight * (rows.y - family.link.mean(eta)))[:, None]
-    return axes @ cautious_covariance(scores, fit.dispersion * np.eye(len(axes))) @ axes.T
+    return axes @ cautious_covariance(scores(rows, fit.coef) @ axes, fit.dispersion * np.eye(len(axes))) @ axes.T
 
 
 def _refuse_exact_fit(rows: Observations, internal: GLMFit) -> None:

@@ -1,15 +1,13 @@
 """The constrained estimate, from the internal fit and the external moments."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from .._external import Moments
-from .._glm.fit import GLMFit
-from .._glm.row_sums import Observations
-from .objective import Objective, Population
+from .._glm.row_sums import Curvature
+from .objective import Objective
+from .problem import Estimate, Problem
 from .saddle import find_saddle, natural_scaling
-from .variance import model_noise, saddle_covariance
+from .variance import model_noise, saddle_inverse
 
 # V and the dispersion are held fixed in a search, then re-estimated, until β moves by less than this many internal
 # standard errors. Any round's result is a valid estimate, so running out of rounds is no failure.
@@ -19,65 +17,50 @@ _MAX_ROUNDS = 20
 _ONE_ROUND_FROM = 50_000
 
 
-@dataclass(frozen=True)
-class CMLFit(GLMFit):
-    """`multipliers` are for the external terms as reported, with the slides' sign."""
+def fit_cml(problem: Problem, moments: Moments, plugin: bool) -> Estimate:
+    """Solve for (ψ, θ, λ), starting at the internal fit. With `plugin`, the reported values are held fixed."""
+    (n, k), family, internal = problem.rows.x.shape, problem.rows.family, problem.internal
+    moments = problem.prepared(moments)
+    nuisance, dispersion = problem.nuisance(moments), internal.dispersion
+    psi = nuisance.psi(internal.coef)
+    mean, weights = problem.population.means(psi)
+    theta = start = moments.solve(mean, weights)
 
-    multipliers: np.ndarray
-
-
-def fit_cml(
-    rows: Observations,
-    reference: Observations | None,
-    internal: GLMFit,
-    moments: Moments,
-    sandwich: bool,
-    n_threads: int,
-) -> CMLFit:
-    """Solve for (β, θ, λ), starting at the internal fit. `moments` are on the `reference` rows, if there are any."""
-    (n, k), family = rows.x.shape, rows.family
-    assert rows.y is not None
-    moments, bound = moments.independent(rows.y).standardized, reference or rows
-    populations = [_population(bound, moments)] + ([] if reference is None else [Population(rows, [], [])])
-    beta, dispersion, mean = internal.coef, internal.dispersion, _mean(bound, internal.coef)
-    theta = start = moments.solve(mean)
-    identity, reported = np.eye(len(start)), moments.reported
-
-    point = np.concatenate([beta, np.zeros(2 * len(start))])
+    point = np.concatenate([psi[:k], np.zeros(moments.reported.sum()), nuisance.z])
+    point = np.pad(point, (0, len(psi) + 2 * len(start) - len(point)))
     scaling, cov, n_iter = None, np.empty(0), 0
     for rounds_left in reversed(range(_MAX_ROUNDS if n < _ONE_ROUND_FROM else 1)):
-        last, cov = cov, moments.covariance(theta, mean, dispersion * family.variance(mean))
+        last, cov = cov, moments.covariance(theta, mean, dispersion * family.variance(mean), weights)
         if not family.has_dispersion and np.array_equal(cov, last):
             break
-        axes = identity[:, reported] @ _square_root(cov)
-        objective = Objective(populations, start, axes, identity[:, ~reported], dispersion, n_threads)
+        root = _square_root(cov)
+        objective = Objective(problem, moments, nuisance, start, root * (not plugin), dispersion)
         here = objective(point)
         scaling = scaling or natural_scaling(here.hessian, objective.n_informed, objective.n_parameters)
         point, n_evaluations = find_saddle(objective, here, scaling)
-        moved, n_iter = point[:k] - beta, n_iter + n_evaluations
-        beta, theta, multipliers = objective.natural(point)
+        moved, n_iter = point[:k] - psi[:k], n_iter + n_evaluations
+        psi, theta, multipliers = objective.natural(point)
         if family.has_dispersion:
             dispersion = objective.pearson / (n - k)
         if not rounds_left or np.all(np.abs(moved) <= _SETTLED * np.sqrt(internal.cov.diagonal())):
             break
-        mean = _mean(bound, beta)
+        mean, weights = problem.population.means(psi)
 
     assert scaling is not None
     assert moments.to_terms is not None
     point[objective.n_parameters :] = 0
-    hessian = objective(point, "observed" if sandwich else "expected").hessian
-    noise = objective(point, "outer").hessian if sandwich else model_noise(hessian, objective.n_parameters)
-    cov = saddle_covariance(hessian, noise, scaling)[:k, :k]
-    return CMLFit(beta, cov, dispersion, n_iter, moments.to_terms @ multipliers)
-
-
-def _mean(rows: Observations, beta: np.ndarray) -> np.ndarray:
-    return rows.family.link.mean(rows.x @ beta if rows.offset is None else rows.x @ beta + rows.offset)
-
-
-def _population(rows: Observations, moments: Moments) -> Population:
-    places = [np.arange(block.columns.start, block.columns.stop) for block in moments.blocks]
-    return Population(rows, [block.equations for block in moments.blocks], places)
+    curvature: Curvature = "observed" if problem.sandwich else "expected"
+    hessian = objective(point, curvature).hessian
+    noise = objective(point, "outer").hessian if problem.sandwich else model_noise(hessian, objective.n_parameters)
+    if plugin:
+        # The δ method: an error in the reported values moves the gradient, and nothing takes it up.
+        point[objective.delta] = 0
+        loose = Objective(problem, moments, nuisance, start, root, objective.dispersion)
+        pull = (loose(point, curvature).hessian - hessian)[:, objective.delta]
+        noise += pull @ pull.T
+    bread = objective.axes[: len(psi)] @ saddle_inverse(hessian, scaling)
+    vague = bread[:, objective.z.start : objective.n_informed]
+    return Estimate(psi, bread @ noise @ bread.T, dispersion, n_iter, vague @ vague.T, moments.to_terms @ multipliers)
 
 
 def _square_root(cov: np.ndarray) -> np.ndarray:

@@ -1,7 +1,9 @@
 """Wald tests and intervals from estimates and their covariance."""
 
+from typing import NamedTuple
+
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import chdtrc, ndtr
 
 from .._glm.families import Family
 
@@ -49,3 +51,19 @@ def mean_interval(family: Family, eta: np.ndarray, se: np.ndarray, quantile: flo
     """The mean, its standard error and its limits, which are set on the linear predictor's scale."""
     ends = bounded_mean(family, eta - quantile * se), bounded_mean(family, eta + quantile * se)
     return bounded_mean(family, eta), np.abs(family.link.slope(eta)) * se, np.minimum(*ends), np.maximum(*ends)
+
+
+class WaldTest(NamedTuple):
+    statistic: float
+    df: int
+    pvalue: float
+
+
+def wald_test(coef: np.ndarray, loadings: np.ndarray, cov: np.ndarray, se: np.ndarray) -> WaldTest:
+    """Test that `loadings @ coef` is zero, on orthonormal axes, since the terms can be nearly collinear."""
+    scale = np.where(se > 0, se, 1)
+    axes = np.linalg.qr((loadings * scale).T)[0] / scale[:, None]
+    values, vectors = np.linalg.eigh(axes.T @ cov @ axes)
+    # Exact external values can pin a combination, and then any difference from zero is certain.
+    statistic = float(np.sum((coef @ axes @ vectors) ** 2 / values.clip(1e-20)))
+    return WaldTest(statistic, len(loadings), float(chdtrc(len(loadings), statistic)))

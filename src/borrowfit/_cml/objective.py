@@ -1,79 +1,65 @@
-"""The slides' log pseudo-likelihood for a random sample, with uncertain and unreported external coefficients."""
-
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+"""The slides' log pseudo-likelihood, with uncertain and unreported external coefficients."""
 
 import numpy as np
 
-from .._external.equations import Equations, ScoreEquations
-from .._glm.row_sums import Constraint, Curvature, Observations, RowSums, row_sums
-from .constraint_term import general_row_sums
+from .._external import Moments
+from .._glm.row_sums import Curvature
+from .nuisance import Nuisance
+from .population import Population
+from .problem import Problem
 from .saddle import Local
 
 
-@dataclass(frozen=True)
-class Population:
-    """Rows that share one set of masses, and the constraints on them. `places` locates each one's θ in the stack."""
-
-    rows: Observations
-    blocks: list[Equations]
-    places: list[np.ndarray]
-
-    def sums(self, point: np.ndarray, **options: Any) -> RowSums:
-        """By the fused pass, if it knows every block."""
-        fused = [Constraint(b.g, b.family, b.offset) for b in self.blocks if isinstance(b, ScoreEquations)]
-        if len(fused) == len(self.blocks):
-            return row_sums(self.rows, point, fused, **options)
-        return general_row_sums(self.rows, point, self.blocks, **options)
-
-
 class Objective:
-    """Σ log f(y | x; β) − Σ log(1 − λᵀu(β, θ)) − |δ|²/2 as a function of (β, δ, ν, λ), where θ = centre + axes (δ, ν).
+    """Σ log f(y | x; β) − Σ log(1 − λᵀu) − |δ|²/2 − |z_vague|²/2 as a function of (β, δ, z, ν, λ).
 
-    The axes of δ are a square root of V, so that exact values and a singular V need no inverse. Those of ν span the
-    unreported coefficients, which carry no penalty.
+    θ = centre + `root` δ + ν, where `root` is a square root of V, so that exact values and a singular V need no
+    inverse. ν holds the unreported coefficients, which carry no penalty, and z the selection's parameters.
     """
 
     def __init__(
         self,
-        populations: Sequence[Population],
+        problem: Problem,
+        moments: Moments,
+        nuisance: Nuisance,
         centre: np.ndarray,
-        uncertain_axes: np.ndarray,
-        free_axes: np.ndarray,
+        root: np.ndarray,
         dispersion: float,
-        n_threads: int,
     ) -> None:
-        k, q = populations[0].rows.x.shape[1], len(centre)
-        self.populations, self.dispersion, self.n_threads = populations, dispersion, n_threads
-        self.n_informed, self.n_parameters = k + uncertain_axes.shape[1], k + q
-        self.n_multipliers = q
+        k, q, width = problem.rows.x.shape[1], len(centre), problem.population.width
+        self.dispersion, self.n_threads, self.pearson = dispersion, problem.n_threads, np.nan
+        self.delta = slice(k, k + len(root))
+        self.z = slice(self.delta.stop, self.delta.stop + len(nuisance.z))
+        self.n_informed, self.n_parameters, self.width = self.z.start + nuisance.n_vague, width + q, width
         self.penalised = np.arange(k, self.n_informed)
-        self.origin = np.concatenate([np.zeros(k), centre, np.zeros(q)])
-        self.axes = np.eye(k + 2 * q)
-        self.axes[k : k + q, k : k + q] = np.hstack([uncertain_axes, free_axes])
-        # The pass takes (β, λ₁, θ₁, λ₂, θ₂, ...).
-        orders = [
-            np.concatenate([np.arange(k), *(start + place for place in p.places for start in (k + q, k))])
-            for p in populations
-        ]
-        self.maps = [(self.origin[order], self.axes[order]) for order in orders]
-        self.pearson = np.nan
+        self.origin = np.concatenate([np.zeros(k), nuisance.centre, centre, np.zeros(q)])
+        self.axes, identity = np.eye(width + 2 * q), np.eye(q)
+        self.axes[k : width + q] = 0
+        self.axes[k:width, self.z] = nuisance.axes
+        self.axes[width : width + q, self.delta] = identity[:, moments.reported] @ root
+        self.axes[width : width + q, self.z.stop : width + q] = identity[:, ~moments.reported]
+        # The pass takes (ψ, λ₁, θ₁, λ₂, θ₂, ...).
+        places = (start + np.arange(q)[b.columns] for b in moments.blocks for start in (width + q, width))
+        order = np.concatenate([np.arange(width), *places])
+        self.parts: list[tuple[Population, Moments | None, np.ndarray]] = [(problem.population, moments, order)]
+        if problem.population.rows is not problem.rows:
+            self.parts.append((Population(problem.rows), None, np.arange(k)))
 
     def natural(self, point: np.ndarray) -> list[np.ndarray]:
-        """β, θ and λ."""
-        return np.split(self.origin + self.axes @ point, [len(point) - 2 * self.n_multipliers, self.n_parameters])
+        """ψ, θ and λ."""
+        return np.split(self.origin + self.axes @ point, [self.width, self.n_parameters])
 
     def __call__(self, point: np.ndarray, curvature: Curvature = "observed") -> Local:
         """Also sets `pearson`, the internal rows' statistic at this point."""
-        delta = point[self.penalised]
+        delta, natural = point[self.penalised], self.origin + self.axes @ point
         value, gradient, hessian = -delta @ delta / 2, np.zeros(len(point)), np.zeros((len(point), len(point)))
         gradient[self.penalised] = -delta
         hessian[self.penalised, self.penalised] = 1 if curvature == "outer" else -1
-        for population, (origin, axes) in zip(self.populations, self.maps, strict=True):
+        for population, moments, order in self.parts:
             sums = population.sums(
-                origin + axes @ point, dispersion=self.dispersion, curvature=curvature, n_threads=self.n_threads
+                natural[order], moments, dispersion=self.dispersion, curvature=curvature, n_threads=self.n_threads
             )
+            axes = self.axes[order]
             value += sums.value
             gradient += sums.gradient @ axes
             hessian += axes.T @ sums.hessian @ axes

@@ -1,41 +1,51 @@
-"""The estimator: options and names around the array routines."""
+"""The estimator: from its options and a sample to a fit."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from sklearn.utils.metaestimators import available_if
 
-from .._borrower import Borrower
-from .._data import DesignSpec, Sample, Table, complete_rows
-from .._data.columns import as_numbers, listing
-from .._estimator import normal_quantile
-from .._external import bind
+from .._data import DesignSpec, Sample, complete_rows
+from .._external import Moments, bind
+from .._external.binding import offset_variables
 from .._glm.basis import stable_basis
 from .._glm.families import get_family
 from .._glm.fit import fit_sample
 from .._glm.row_sums import Observations
 from .._native.threads import thread_count
+from . import options
 from .conflict import compare
 from .estimate import fit_cml
-from .inference import bounded_mean, coefficient_table, mean_interval
-from .summary import Summary
+from .fitted import FittedModel
+from .population import Population
+from .problem import Problem
+from .regression import fit_gr
+from .selection import Selection
 
 
-class CMLRegressor(Borrower):
+class CMLRegressor(FittedModel):
     """A generalised linear model, constrained to agree with models that other studies published.
 
     Parameters
     ----------
     formula : str, optional
-        Such as ``"diabetes ~ age + sex + waist"``. Without one, all columns but `offset` and `proxies` are used.
+        Such as ``"diabetes ~ age + sex + waist"``. Without one, all columns that no option names are used.
     family : {"gaussian", "binomial", "poisson", "gamma"}
     link : str, optional
         ``"logit"``, ``"probit"``, ``"cloglog"`` or ``"log"`` for the binomial; ``"log"`` or ``"inverse"`` for the
         gamma. The first is the default.
     external : External or list of External, optional
         Without it the fit is an ordinary GLM.
+    method : {"cml", "plugin", "gr"}
+        Weigh the external values by their uncertainty; hold them fixed, and add their uncertainty by the δ method; or
+        use Chen and Chen's generalised regression, which needs no `proxies`.
+    design : {"random", "case-control"}
+        How your rows were sampled. A case-control sample needs the binomial family with the logit link.
+    strata : str, optional
+        The column within whose levels cases and controls were sampled.
+    prevalence : float or mapping, optional
+        The outcome's known prevalence in the population of a case-control sample, by stratum if it has `strata`.
     overlap : mapping, optional
         The people that two named sources share, as in ``{("a", "b"): 1500}``.
     on_conflict : {"release", "raise", "keep"}
@@ -54,6 +64,7 @@ class CMLRegressor(Borrower):
     Attributes
     ----------
     params_ : Series
+        NaN for a term that a case-control sample hides and nothing else identifies.
     cov_ : DataFrame
     coef_ : ndarray
         `params_` without the intercept.
@@ -74,6 +85,10 @@ class CMLRegressor(Borrower):
         family: str = "gaussian",
         link: str | None = None,
         external: Any = None,
+        method: str = "cml",
+        design: str = "random",
+        strata: str | None = None,
+        prevalence: Any = None,
         overlap: Mapping[tuple[str, str], float] | None = None,
         on_conflict: str = "release",
         conflict_level: float = 0.01,
@@ -87,6 +102,10 @@ class CMLRegressor(Borrower):
         self.family = family
         self.link = link
         self.external = external
+        self.method = method
+        self.design = design
+        self.strata = strata
+        self.prevalence = prevalence
         self.overlap = overlap
         self.on_conflict = on_conflict
         self.conflict_level = conflict_level
@@ -97,103 +116,58 @@ class CMLRegressor(Borrower):
         self.n_threads = n_threads
 
     def _reserved_columns(self) -> tuple[str, ...]:
-        if self.offset is not None and not isinstance(self.offset, str):
-            raise TypeError("offset is the name of a column. Add the values to the data, and pass their name.")
-        return self._proxies() + (() if self.offset is None else (self.offset,))
-
-    def _proxies(self) -> tuple[str, ...]:
-        return (self.proxies,) if isinstance(self.proxies, str) else tuple(self.proxies or ())
-
-    def _check_proxies(self, covariates: tuple[str, ...]) -> None:
-        proxies, external = self._proxies(), self._fit_columns()
-        if both := [name for name in proxies if name in covariates]:
-            raise ValueError(f"proxies lists {listing(both)}, which is also in the model. Remove it from one of them.")
-        if unused := [name for name in proxies if name not in external]:
-            raise ValueError(f"proxies lists {listing(unused)}, which no external model uses. Remove it.")
-        if omitted := [name for name in external if name not in (*covariates, *proxies)]:
-            raise ValueError(
-                f"An external model uses {listing(omitted)}, which this model leaves out. Add it to the formula or, if "
-                "it says nothing more about the response once the covariates are known, list it in proxies."
-            )
-
-    def _predict_columns(self) -> tuple[str, ...]:
-        return () if self._offset is None else (self._offset,)
+        named = options.column_name(self.offset, "offset") + options.column_name(self.strata, "strata")
+        return options.proxy_names(self.proxies) + named
 
     def _fit(self, sample: Sample) -> None:
-        if self.cov_type not in ("model", "sandwich"):
-            raise ValueError(f"cov_type must be 'model' or 'sandwich', not {self.cov_type!r}.")
-        sandwich, n_threads = self.cov_type == "sandwich", thread_count(self.n_threads)
         self._family, self._offset = get_family(self.family, self.link), self.offset
-        self._family.check_response(sample.y, sample.formula.response.name if sample.formula.response else "y")
+        options.check_method(self.method, self.cov_type, self.external, self.proxies)
+        options.check_design(self.design, self.strata, self.prevalence, self._family, self.external)
+        self._family.check_response(sample.y, options.response_name(sample))
         self._design = DesignSpec.learn(sample.formula, sample.table)
-        terms = pd.Index(self._design.names)
-        basis = stable_basis(self._design.matrix(sample.table, "F"), self._design.names)
+        x, terms, selection = self._design.matrix(sample.table, "F"), self._design.names, None
+        if self.design == "random":
+            basis = stable_basis(x, terms)
+            to_terms = basis.to_terms
+        else:
+            selection = Selection.of(x, terms, sample.y, *options.read_strata(sample, self.strata))
+            basis, terms, to_terms = selection.basis, selection.terms, selection.to_terms
         rows = Observations(basis.columns, sample.y, self._family, self._offset_values(sample.table))
-        moments = bind(self.external, sample, self.overlap)
-        if moments is not None and self.offset is not None:
-            raise ValueError(
-                "An External does not say whether its model had this offset, and a wrong guess would bias the fit. "
-                "Omit offset, or pass external=None."
-            )
-        self._check_proxies(sample.formula.variables)
-        fit = internal = fit_sample(rows, basis, self._design.names, sandwich, n_threads)
-        reference = None
-        if moments is not None and moments.reference is not None:
-            table = complete_rows(moments.reference, sample.formula.variables, "raise").table
-            reference = Observations(self._design.matrix(table, "F") @ basis.to_terms, None, self._family)
-        moments = self._reconciled(moments, lambda kept: compare(rows, reference, internal, kept, sandwich))
-        self.multipliers_ = np.empty(0)
+        known = options.known_prevalence(self.prevalence, self.strata, sample)
+        moments = bind(self.external, sample, self.overlap, known)
+        if self.method != "gr":
+            self._check_proxies(sample, rows.offset)
+
+        sandwich, n_threads = self.cov_type == "sandwich", thread_count(self.n_threads)
+        internal = fit_sample(rows, basis, terms, sandwich, n_threads)
+        population = self._population(sample, rows, selection, moments, to_terms)
+        problem = Problem(rows, population, selection, internal, sandwich, n_threads)
+        moments, fit = self._reconciled(moments, lambda kept: compare(problem, kept)), None
         if moments is not None:
-            fit = fit_cml(rows, reference, internal, moments, sandwich, n_threads)
-            self.multipliers_ = fit.multipliers
+            fit = (
+                fit_gr(problem, moments) if self.method == "gr" else fit_cml(problem, moments, self.method == "plugin")
+            )
+        self._record(to_terms, selection, internal, fit)
 
-        # Predictions stay in the basis, where a variance does not cancel.
-        self._to_terms, self._fit_in_basis = basis.to_terms, fit
-        self._internal = basis.to_terms @ internal.coef, basis.covariance(internal.cov)
-        coef = basis.to_terms @ fit.coef
-        self.params_ = pd.Series(coef, index=terms)
-        self.cov_ = pd.DataFrame(basis.covariance(fit.cov), index=terms, columns=terms)
-        self.coef_ = coef[self._design.intercept :].copy()
-        self.intercept_ = float(coef[0]) if self._design.intercept else 0.0
-        self.dispersion_, self.n_iter_ = float(fit.dispersion), fit.n_iter
+    def _check_proxies(self, sample: Sample, offset: np.ndarray | None) -> None:
+        modelled = sample.formula.variables
+        if offset is not None:
+            modelled += (*self._predict_columns(), *offset_variables(self.external, sample.table, offset))
+        options.check_proxies(options.proxy_names(self.proxies), modelled, self._fit_columns())
 
-    def _offset_values(self, table: Table) -> np.ndarray | None:
-        return None if self._offset is None else as_numbers(table.column(self._offset), self._offset)
-
-    def _linear_predictor(self, table: Table, x: np.ndarray) -> np.ndarray:
-        eta, offset = x @ self.params_.to_numpy(), self._offset_values(table)
-        return eta if offset is None else eta + offset
-
-    def _predict(self, table: Table) -> np.ndarray:
-        return bounded_mean(self._family, self._linear_predictor(table, self._design.matrix(table, "F")))
-
-    @available_if(lambda self: self.family == "binomial")
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Return the probabilities of 0 and of 1, in two columns."""
-        risk = self.predict(X)
-        return np.column_stack([1 - risk, risk])
-
-    def predict_ci(self, X: Any, level: float = 0.95) -> pd.DataFrame:
-        """Return the mean at each row of X, with its standard error and confidence limits."""
-        quantile = normal_quantile(level)
-
-        def interval(table: Table) -> tuple[np.ndarray, ...]:
-            x = self._design.matrix(table, "F")
-            columns = x @ self._to_terms
-            variance = np.einsum("ij,ij->i", columns @ self._fit_in_basis.cov, columns)
-            return mean_interval(self._family, self._linear_predictor(table, x), np.sqrt(variance.clip(0)), quantile)
-
-        return self._interval_frame(X, interval)
-
-    def summary(self, level: float = 0.95, exponentiate: bool = False) -> pd.DataFrame:
-        """Return each term's estimate, Wald test and interval, beside the fit to the internal data alone.
-
-        With `exponentiate`, estimates and limits are odds, risk or rate ratios; standard errors stay on the log scale.
-        """
-        self._require_fit()
-        link = self._family.link.name
-        if exponentiate and link not in ("logit", "log", "cloglog"):
-            raise ValueError(f"With the {link} link, coefficients are not logarithms of ratios. Omit exponentiate.")
-        coef, cov = self.params_.to_numpy(), self.cov_.to_numpy()
-        columns = coefficient_table(coef, cov, *self._internal, normal_quantile(level), exponentiate)
-        return Summary.of(columns, self.params_.index, self._borrowing_notes())
+    def _population(
+        self,
+        sample: Sample,
+        rows: Observations,
+        selection: Selection | None,
+        moments: Moments | None,
+        to_terms: np.ndarray,
+    ) -> Population:
+        """The rows on which the external values are imposed."""
+        if moments is None or moments.reference is None:
+            population = Population(rows) if selection is None else selection.population(rows)
+            return replace(population, observed=self.method == "gr")
+        table = complete_rows(moments.reference, (*sample.formula.variables, *self._predict_columns()), "raise").table
+        # Reference rows need no weights, and so no strata's shares.
+        x = self._design.matrix(table, "F") @ to_terms[:, : selection and selection.hidden.stop]
+        return Population(Observations(x, None, self._family, self._offset_values(table)))

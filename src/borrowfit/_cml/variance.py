@@ -13,12 +13,11 @@ def model_noise(hessian: np.ndarray, n_parameters: int) -> np.ndarray:
     return noise
 
 
-def saddle_covariance(hessian: np.ndarray, noise: np.ndarray, scaling: Scaling) -> np.ndarray:
-    """H⁻¹ noise H⁻¹. With `model_noise` its β block is the slides' (B + C L⁻¹ Cᵀ)⁻¹, but L may be singular."""
+def saddle_inverse(hessian: np.ndarray, scaling: Scaling) -> np.ndarray:
+    """H⁻¹. The β block of H⁻¹ `model_noise` H⁻¹ is the slides' (B + C L⁻¹ Cᵀ)⁻¹, but L may be singular."""
     axes = scaling.axes
     values, vectors = np.linalg.eigh(axes.T @ hessian @ axes)
     # Constraints that differ at the start can coincide at the solution.
     kept = np.abs(values) > 1e-10
     directions = axes @ vectors[:, kept]
-    bread = (directions / values[kept]) @ directions.T
-    return bread @ noise @ bread
+    return (directions / values[kept]) @ directions.T

@@ -8,9 +8,11 @@ import numpy as np
 
 from .._data import Sample, Table
 from .._data.columns import listing
+from .._data.design import offset_of
 from .._data.factors import Factor
 from .arguments import read_number
-from .equations import Bound
+from .case_control import CaseControlKind
+from .equations import Bound, GLMKind
 from .estimating import EquationKind
 from .external import External
 from .means import MeansKind
@@ -34,12 +36,30 @@ def source_variables(external: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for source in as_sources(external) for name in source._variables))
 
 
-def bind(external: Any, sample: Sample, overlap: Mapping[tuple[str, str], float] | None = None) -> Moments | None:
-    """Bind the sources to a sample that is complete in their variables. Without sources, return None."""
+def offset_variables(external: Any, table: Table, offset: np.ndarray) -> tuple[str, ...]:
+    """The columns that sources read for an offset which, on these rows, is `offset` up to a constant."""
+    formulas = [s._kind.formula for s in as_sources(external) if isinstance(s._kind, GLMKind | CaseControlKind)]
+    offsets = [(f, offset_of(f, table)) for f in formulas if set(f.variables) <= set(table.names)]
+    same = [f for f, theirs in offsets if theirs is not None and np.ptp(theirs - offset) <= 1e-3 * np.ptp(offset)]
+    return tuple(name for formula in same for factor in formula.offsets for name in factor.variables)
+
+
+def bind(
+    external: Any,
+    sample: Sample,
+    overlap: Mapping[tuple[str, str], float] | None = None,
+    known: External | None = None,
+) -> Moments | None:
+    """Bind the sources to a sample that is complete in their variables. Without sources, return None.
+
+    `known` is one more source, named, that an estimator's own options supply.
+    """
     sources = as_sources(external)
     names = [
         source.name or ("external" if len(sources) == 1 else f"external {i}") for i, source in enumerate(sources, 1)
     ]
+    if known is not None:
+        sources, names = (*sources, known), [*names, str(known.name)]
     if len(set(names)) < len(names):
         raise ValueError(f"The sources need different names, but are called {listing(names)}.")
     inside = np.array([_inside(source, name, sample) for source, name in zip(sources, names, strict=True)])

@@ -16,11 +16,15 @@ _FLAT = 1e-13
 
 
 class Comparison(NamedTuple):
-    """On the axes of `moments.standardized`, and for the reported parameters alone."""
+    """On the axes of `moments.standardized`, and for the reported parameters alone.
+
+    The columns of `absorbed` are differences that an unknown, such as a case-control sample's prevalence, explains.
+    """
 
     internal: np.ndarray
     difference: np.ndarray
     covariance: np.ndarray
+    absorbed: np.ndarray | None = None
 
 
 def compare_fitted(

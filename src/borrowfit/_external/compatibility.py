@@ -21,6 +21,8 @@ POLICIES = ("release", "raise", "keep")
 _MOST_SETS = 3000
 # Below this share of the largest variance, a contrast is one that exact, repeated sources pin down.
 _PINNED = 1e-11
+# An unknown that can move a contrast by more standard errors than this uses up its degree of freedom.
+_SPENT = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,10 +72,15 @@ class _Test:
         scale = np.sqrt(cov.diagonal().clip(1e-24 * np.square(self.comparison.internal).max() + 1e-300))
         values, vectors = np.linalg.eigh(cov / scale / scale[:, None])
         along = (self.comparison.difference @ axes / scale) @ vectors
+        along, df = along / np.sqrt(values.clip(_PINNED)), max(1, int(np.count_nonzero(values > _PINNED)))
+        if (absorbed := self.comparison.absorbed) is not None and absorbed.size:
+            whitened = (absorbed.T @ axes / scale) @ vectors / np.sqrt(values.clip(_PINNED))
+            _, sizes, directions = np.linalg.svd(whitened, full_matrices=False)
+            along -= (directions @ along * (1 - 1 / np.hypot(1, sizes))) @ directions
+            df = max(0, df - int(np.count_nonzero(sizes > _SPENT)))
         with np.errstate(over="ignore"):
-            statistic = float((along**2 / values.clip(_PINNED)).sum())
-        df = max(1, int(np.count_nonzero(values > _PINNED)))
-        return statistic, df, float(chdtrc(df, statistic))
+            statistic = float(along @ along)
+        return statistic, df, float(chdtrc(max(df, 1), statistic))
 
     def fewest(self, level: float) -> list[tuple[str, str]]:
         """The smallest set whose release restores agreement, ties going to the smallest statistic."""
@@ -88,7 +95,7 @@ class _Test:
         return [self.labels[i] for i in best]
 
     def report(self, external: np.ndarray, released: list[tuple[str, str]]) -> Compatibility:
-        internal, difference, covariance = self.comparison
+        internal, difference, covariance, _ = self.comparison
         se = np.sqrt(np.einsum("ij,jk,ik->i", self.to_terms, covariance, self.to_terms).clip(0))
         with np.errstate(divide="ignore", invalid="ignore"):
             z = self.to_terms @ difference / se
@@ -121,7 +128,8 @@ def reconcile(
         finding = (
             f"Your data reject the external values ({compatibility}); they agree without "
             f"{', '.join(f'{term} of {source!r}' for source, term in released)}. Likely causes: another population, "
-            "different coding, units or centring, or a forgotten design='case-control'."
+            "different coding, units or centring, or a forgotten design='case-control' (on the source, or on a "
+            "CMLRegressor whose rows were sampled on the outcome)."
         )
         if on_conflict == "raise":
             raise ConflictError(f"{finding} Correct the source, add heterogeneity, or pass on_conflict='release'.")

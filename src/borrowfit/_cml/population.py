@@ -1,0 +1,145 @@
+"""Rows that stand for the population, as functions of the internal parameters ψ.
+
+Under random sampling ψ is the coefficients. A case-control design appends the parameters of its `Selection`.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import expit
+
+from .._external import Moments
+from .._external.equations import ScoreEquations
+from .._glm.row_sums import Constraint, Curvature, Observations, RowSums, row_sums
+from .constraint_term import RowFunction, constraint_term, general_row_sums
+
+
+def linear_predictor(rows: Observations, psi: np.ndarray) -> np.ndarray:
+    eta = rows.x @ psi[: rows.x.shape[1]]
+    return eta if rows.offset is None else eta + rows.offset
+
+
+def scores(rows: Observations, psi: np.ndarray) -> np.ndarray:
+    """Each row's likelihood score, at unit dispersion."""
+    eta, family = linear_predictor(rows, psi), rows.family
+    return rows.x * (family.score_weight(eta) * (rows.y - family.link.mean(eta)))[:, None]
+
+
+@dataclass(frozen=True)
+class Population:
+    """A random sample, or reference rows. With `observed`, the responses stand in for the model's means."""
+
+    rows: Observations
+    observed: bool = False
+
+    @property
+    def width(self) -> int:
+        """How many leading entries of ψ the rows depend on."""
+        return self.rows.x.shape[1]
+
+    def thinned(self, step: int) -> Self:
+        return replace(self, rows=self.rows.thinned(step))
+
+    def means(self, psi: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """The population's mean response at each row, and the row's weight w."""
+        if self.observed and self.rows.y is not None:
+            return self.rows.y, None
+        return self.rows.family.link.mean(linear_predictor(self.rows, psi)), None
+
+    def sensitivity(self, psi: np.ndarray, a: np.ndarray, c: np.ndarray) -> np.ndarray:
+        """Σ ∂[w (a μ − c)]/∂ψ, with a row for each entry of ψ."""
+        if self.observed:
+            return np.zeros((self.width, a.shape[1]))
+        return (self.rows.x.T * self.rows.family.link.slope(linear_predictor(self.rows, psi))) @ a
+
+    def shifts(self, columns: slice) -> np.ndarray:
+        """How the population's linear predictor moves with these parameters of the selection."""
+        return self.rows.x[:, columns]
+
+    def sums(self, point: np.ndarray, moments: Moments | None, **options: Any) -> RowSums:
+        """The pseudo-likelihood at (ψ, λ₁, θ₁, ...): by the fused pass, if it knows every block."""
+        blocks = [] if moments is None else [block.equations for block in moments.blocks]
+        fused = [Constraint(b.g, b.family, b.offset) for b in blocks if isinstance(b, ScoreEquations)]
+        if len(fused) == len(blocks):
+            return row_sums(self.rows, point, fused, **options)
+        return general_row_sums(self.rows, point, blocks, **options)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaseControlPopulation(Population):
+    """With p the risk on the sample's scale, a row stands for exp(κ + r) p cases and exp(κ) (1 − p) controls.
+
+    Row s of `cases` and `controls` maps ψ to κ + r and to κ in stratum s.
+    """
+
+    strata: np.ndarray
+    cases: np.ndarray
+    controls: np.ndarray
+
+    @property
+    def width(self) -> int:
+        return self.cases.shape[1]
+
+    def thinned(self, step: int) -> Self:
+        return replace(self, rows=self.rows.thinned(step), strata=self.strata[::step])
+
+    def _counts(self, psi: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """p, and the cases and controls that each row stands for."""
+        p = self.rows.y if self.observed and self.rows.y is not None else expit(linear_predictor(self.rows, psi))
+        return p, self._by_row(np.exp(self.cases @ psi)) * p, self._by_row(np.exp(self.controls @ psi)) * (1 - p)
+
+    def _by_row(self, by_stratum: np.ndarray) -> np.ndarray:
+        return by_stratum if len(by_stratum) == 1 else by_stratum.T[..., self.strata].T
+
+    def _log_gradient(self, by_stratum: np.ndarray, slope: np.ndarray) -> np.ndarray:
+        x, gradient = self.rows.x, np.empty((len(slope), self.width), order="F")
+        gradient[:] = self._by_row(by_stratum)
+        if not self.observed:
+            gradient[:, : x.shape[1]] += x * slope[:, None]
+        return gradient
+
+    def _functions(self, psi: np.ndarray) -> tuple[RowFunction, RowFunction]:
+        """w μ, which is the cases, and w, which is the cases and the controls."""
+        (p, cases, controls), x = self._counts(psi), self.rows.x
+        of_cases, of_controls = self._log_gradient(self.cases, 1 - p), self._log_gradient(self.controls, -p)
+        case_gradient, control_gradient = of_cases * cases[:, None], of_controls * controls[:, None]
+
+        def curvature(v: np.ndarray, count: np.ndarray, *pairs: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+            total = np.sum([(logs.T * v) @ gradient for logs, gradient in pairs], axis=0)
+            total[: x.shape[1], : x.shape[1]] -= (x.T * (v * count * p * (1 - p))) @ x
+            return total
+
+        both, pairs = cases + controls, ((of_cases, case_gradient), (of_controls, control_gradient))
+        return (
+            RowFunction(cases, case_gradient, lambda v: curvature(v, cases, pairs[0])),
+            RowFunction(both, case_gradient + control_gradient, lambda v: curvature(v, both, *pairs)),
+        )
+
+    def means(self, psi: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        _, cases, controls = self._counts(psi)
+        return cases / (cases + controls), cases + controls
+
+    def sensitivity(self, psi: np.ndarray, a: np.ndarray, c: np.ndarray) -> np.ndarray:
+        weighted_mean, weight = self._functions(psi)
+        return weighted_mean.gradient.T @ a - weight.gradient.T @ c
+
+    def shifts(self, columns: slice) -> np.ndarray:
+        return (self.cases - self.controls)[self.strata, columns]
+
+    def sums(
+        self, point: np.ndarray, moments: Moments | None, *, curvature: Curvature = "observed", **options: Any
+    ) -> RowSums:
+        assert moments is not None
+        k, psi, outer = self.rows.x.shape[1], point[: self.width], None
+        own = row_sums(self.rows, point[:k], curvature=curvature, **options)
+        if curvature == "outer":
+            outer = np.pad(scores(self.rows, psi), ((0, 0), (0, self.width - k)))
+        # A far trial point gives a value that is not finite, and is turned down for that.
+        with np.errstate(all="ignore"):
+            blocks = [block.equations for block in moments.blocks]
+            value, gradient, hessian = constraint_term(blocks, point, *self._functions(psi), outer_with=outer)
+            gradient[:k] += own.gradient
+            if outer is None:
+                hessian[:k, :k] += own.hessian
+        return RowSums(own.value + value, own.pearson, gradient, hessian)

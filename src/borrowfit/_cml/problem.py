@@ -1,0 +1,52 @@
+"""The internal study, fitted alone, as every way of borrowing starts from it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from .._external import Moments
+from .._glm.fit import GLMFit
+from .._glm.row_sums import Observations, row_sums
+from .nuisance import Nuisance, locate
+from .population import Population, scores
+from .selection import Selection
+
+
+@dataclass(frozen=True)
+class Estimate(GLMFit):
+    """For ψ. `guessed` is the part of `cov` due to vague priors; `multipliers` have the slides' sign."""
+
+    guessed: np.ndarray
+    multipliers: np.ndarray
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The external moments lie on `population`, whose rows are `rows` unless the sources bring reference rows."""
+
+    rows: Observations
+    population: Population
+    selection: Selection | None
+    internal: GLMFit
+    sandwich: bool
+    n_threads: int
+    _located: dict[Moments, Nuisance] = field(default_factory=dict)
+
+    def prepared(self, moments: Moments) -> Moments:
+        """Without the rows that the studies share, and standardized."""
+        assert self.rows.y is not None
+        return moments.independent(self.rows.y).standardized
+
+    def nuisance(self, prepared: Moments) -> Nuisance:
+        if self.selection is None:
+            return Nuisance.none()
+        if prepared not in self._located:
+            self._located[prepared] = locate(self.selection, self.population, self.internal, prepared)
+        return self._located[prepared]
+
+    @cached_property
+    def influence(self) -> np.ndarray:
+        """Each row's part in the internal coefficients."""
+        hessian = row_sums(self.rows, self.internal.coef, n_threads=self.n_threads).hessian
+        return scores(self.rows, self.internal.coef) @ np.linalg.inv(-hessian)

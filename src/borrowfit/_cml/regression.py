@@ -1,0 +1,28 @@
+"""Chen and Chen's generalised regression: correct the internal fit by its regression on the refitted external one."""
+
+import numpy as np
+
+from .._external import Moments
+from .problem import Estimate, Problem
+from .refit import Refit, solve_symmetric
+
+
+def fit_gr(problem: Problem, moments: Moments) -> Estimate:
+    """Every covariance comes from the rows' influence, so the external variables need not be in the internal model."""
+    moments, internal, influence = problem.prepared(moments), problem.internal, problem.influence
+    nuisance, k = problem.nuisance(moments), len(internal.coef)
+    refit = Refit.at(nuisance.psi(internal.coef), problem.population, moments, nuisance.theta)
+    own, noise = influence.T @ influence, refit.covariance(internal.cov, influence)
+    cross = influence.T @ refit.influence + own @ refit.slope[:, :k].T
+
+    # Generalised least squares for the selection, then the regression on what that leaves unexplained.
+    slope, prior = refit.slope[:, k:] @ nuisance.axes, nuisance.precision
+    weighted, gain = solve_symmetric(noise, slope).T, solve_symmetric(noise, cross.T).T
+    spread = solve_symmetric(weighted @ slope + prior, np.eye(len(prior)))
+    move = -spread @ (weighted @ refit.difference + prior @ nuisance.z)
+    along = np.vstack([-gain @ slope, nuisance.axes])
+    psi = nuisance.psi(internal.coef - gain @ refit.difference) + along @ move
+    cov = along @ spread @ along.T
+    cov[:k, :k] += own - gain @ cross.T
+    guessed = along @ spread @ prior @ spread @ along.T
+    return Estimate(psi, cov, internal.dispersion, internal.n_iter, guessed, np.empty(0))
