@@ -22,7 +22,7 @@ from .runner import chosen, print_table, read_options, replicate
 _ROWS = 150
 # Each wrong value is off by about the size of a slope.
 _SCENARIOS = ("missing z", "z has no effect", "same model", "proxy", "rare level", "wrong values")
-_OUTCOMES = ("solved", "separated", "risk of 1", "empty level", "failed")
+_OUTCOMES = ("solved", "separated", "risk of 1", "infeasible", "failed")
 
 
 @functools.cache
@@ -67,6 +67,11 @@ def _risk_reaches_one(x: np.ndarray, y: np.ndarray) -> bool:
     return (x @ best.x).max() > -1e-6
 
 
+def _is_impossible(source: bf.External, study: pd.DataFrame) -> bool:
+    """Whether exact log-binomial values give some row a risk above 1."""
+    return source.n == math.inf and (study.assign(Intercept=1)[source.coef.index] @ source.coef).max() >= 0
+
+
 def simulate(rng: np.random.Generator, sample: tuple[Population, str], scenario: str) -> tuple:
     """A study and its model. The source is exact in half of them, and has 1,500 people in the rest."""
     population, formula, coef = _setting(sample[0], scenario)
@@ -87,9 +92,11 @@ def _trial(rng: np.random.Generator, sample: tuple[Population, str], scenario: s
     except bf.SeparationError:
         return "separated" if _is_separated(x, y, sample[0]) else "failed"
     except bf.ConvergenceError as error:
-        return "risk of 1" if "risks reach 1" in str(error) and _risk_reaches_one(x, y) else "failed"
-    except ValueError:
-        return "empty level" if np.linalg.matrix_rank(x) < x.shape[1] else "failed"
+        if "risks reach 1" not in str(error):
+            return "failed"
+        if _is_impossible(model.external, study):
+            return "infeasible"
+        return "risk of 1" if _risk_reaches_one(x, y) else "failed"
     finite = np.isfinite(model.params_).all() and np.isfinite(model.cov_.to_numpy()).all()
     return "solved" if finite and not (scenario == "rare level" and _is_separated(x, y, sample[0])) else "failed"
 

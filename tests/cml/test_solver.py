@@ -134,3 +134,9 @@ def test_distant_exact_values_for_the_same_model_are_reached(family, seed):
     coef = {"Intercept": -1.0, "x": 1.2, "z": -0.4}
     model = fit(draw(family, seed=seed), coef, family, external="y ~ x + z")
     np.testing.assert_allclose(model.params_, list(coef.values()), atol=1e-6)
+
+
+def test_exact_values_that_give_a_risk_above_one_say_so():
+    source = bf.External("y ~ x", {"Intercept": -0.9, "x": 0.6}, family="binomial", link="log", n=math.inf)
+    with pytest.raises(bf.ConvergenceError, match="risks reach 1"):
+        bf.CMLRegressor("y ~ x + z", family="binomial", external=source, on_conflict="keep").fit(draw())

@@ -2,8 +2,8 @@
 
 Newton's method on both at once is tried first. Where it stalls, the proximal method of multipliers takes over: adding
 ridge/2 × |λ − anchor|² gives the inner minimum a finite value even where no weights meet the constraints, or L is
-singular, so that a line search on it always makes progress. A weak penalty can lead it away from a thin feasible set,
-so the last resort is to move onto the constraints first, and hold to them from there.
+singular, so that a line search on it always makes progress. A weak penalty can lead it away from a thin
+feasible set, so the last resort is to move onto the constraints first, and hold to them from there.
 """
 
 from collections.abc import Callable
@@ -20,6 +20,17 @@ _TOLERANCE = 1e-4
 _REDUNDANT = 1e-12
 _NEWTON_RIDGE = 1e-10
 _RIDGES = 10.0 ** -np.arange(0, 10, 0.5)
+
+_INFEASIBLE = (
+    "The constrained fit did not converge: no coefficients and weighting of the rows were found that reproduce "
+    "the external values. Check their coding and units, that sources do not contradict each other, and that "
+    "each has its true uncertainty; or add `heterogeneity` to the source."
+)
+_AT_EDGE = (
+    "The constrained fit did not converge: meeting the external values takes some rows to the limit of a link, where "
+    "risks reach 1 or a mean is infinite. Check the values' coding and units. In your own model use the logit link, "
+    "or the log link for gamma; leave out rows beyond the range of covariates that the source studied."
+)
 
 
 @dataclass(frozen=True)
@@ -80,11 +91,7 @@ def find_saddle(evaluate: Callable[[np.ndarray], Local], start: Local, scaling: 
             if found is None:
                 found = search.proximal(feasible, _RIDGES[6:])
     if found is None:
-        raise ConvergenceError(
-            "The constrained fit did not converge: no coefficients and weighting of the rows were found that reproduce "
-            "the external values. Check their coding and units, that sources do not contradict each other, and that "
-            "each has its true uncertainty; or add `heterogeneity` to the source."
-        )
+        raise ConvergenceError(_AT_EDGE if search.met_edge else _INFEASIBLE)
     return start.point + scaling.axes @ found, search.n_evaluations
 
 
@@ -96,10 +103,15 @@ class _Search:
         self.primal, self.dual = slice(scaling.split), slice(scaling.split, None)
         self.identity = np.eye(scaling.axes.shape[1] - scaling.split)
         self.n_evaluations = 1
+        self.last_inside, self.met_edge = np.zeros(scaling.axes.shape[1]), False
 
     def scaled(self, local: Local, z: np.ndarray) -> Local:
         hessian = self.axes.T @ local.hessian @ self.axes
         value = local.value if np.isfinite(hessian).all() else np.nan
+        if np.isfinite(value):
+            self.last_inside = z
+        elif np.abs(z - self.last_inside).max() < _TOLERANCE:
+            self.met_edge = True
         return Local(z, value, local.gradient @ self.axes, hessian)
 
     def at(self, z: np.ndarray) -> Local:
