@@ -1,0 +1,29 @@
+"""Adjust an odds ratio for confounders that a large database lacks.
+
+Chen's slides relate shingles to lung disease in this way: a claims database adjusts for other illnesses, and only a
+small survey knows about smoking and drinking. Those data are not public, so here NHANES plays both parts.
+"""
+
+import pandas as pd
+
+import borrowfit as bf
+
+people = bf.datasets.load_nhanes()
+people["obese"] = (people.bmi >= 30).astype(int)
+survey, claims = people[:600], people[600:]  # as if only `survey` had asked about smoking and race
+
+reduced = "diabetes ~ obese + age + sex"
+full = f"{reduced} + smoker + race"
+published = bf.External.from_data(reduced, claims, family="binomial", name="claims")
+
+models = {
+    "survey alone": bf.CMLRegressor(full, family="binomial"),
+    "generalised regression": bf.CMLRegressor(full, family="binomial", external=published, method="gr"),
+    "constrained likelihood": bf.CMLRegressor(full, family="binomial", external=published),
+}
+rows = {"claims, partly adjusted": {"estimate": published.coef["obese"], "se": published.se["obese"]}}
+for name, model in models.items():
+    rows[name] = model.fit(survey).summary().loc["obese", ["estimate", "se"]].to_dict()
+
+print("Log odds ratio of diabetes for a BMI of 30 or more")
+print(pd.DataFrame(rows).T.round(3))
