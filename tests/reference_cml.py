@@ -1,7 +1,7 @@
 """GLMs and constrained maximum likelihood, written densely from their definitions."""
 
 import numpy as np
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 from borrowfit._glm.families import get_family
 from borrowfit._glm.row_sums import Observations
@@ -92,3 +92,27 @@ def dense_cml(x, y, family, g, theta, cov, reported, start):
     free = sensitivity[:, ~reported]
     m -= m @ free @ np.linalg.solve(free.T @ m @ free, free.T @ m)
     return z[:k], np.linalg.inv(b + c @ m @ c.T)
+
+
+def dense_case_control(x, y, g, theta, start):
+    """The slides' case-control estimate of the population's β, and its covariance, for an exact logistic source."""
+    k, cases, other = x.shape[1], y.sum(), special.expit(g @ theta)
+
+    def objective(z):
+        beta, prevalence, multipliers = z[:k], special.expit(z[k]), z[k + 1 :]
+        risk, rates = special.expit(x @ beta), (cases / prevalence, (len(y) - cases) / (1 - prevalence))
+        room = risk * rates[0] + (1 - risk) * rates[1] - len(y) * (risk - other) * (g @ multipliers)
+        return (stats.bernoulli.logpmf(y, risk) - np.log(room) + np.log(np.where(y, *rates))).sum()
+
+    z = optimize.root(lambda z: jacobian(objective, z, 1e-5), start, options={"eps": 1e-8, "factor": 0.1}).x
+    r = z[k] - special.logit(y.mean())
+
+    def u(point):
+        p = special.expit(x @ point[:k])
+        return g * (np.exp(point[k]) * p * (1 - other) - (1 - p) * other)[:, None]
+
+    point = np.r_[z[0] - r, z[1:k], r]
+    p, c = special.expit(x @ point[:k]), jacobian(lambda point: u(point).sum(axis=0), point)
+    information = np.pad((x.T * p * (1 - p)) @ x, (0, 1)) + c.T @ np.linalg.solve(u(point).T @ u(point), c)
+    to_beta = np.c_[np.eye(k), np.eye(k)[0]]
+    return z[:k], to_beta @ np.linalg.solve(information, to_beta.T)

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from reference_cml import PAIRS, simulate_glm
 from scipy.special import expit
 
 import borrowfit as bf
@@ -69,6 +70,51 @@ def test_without_external_values_it_is_a_glm(study, response, family, cov_type, 
     np.testing.assert_allclose(table.iloc[:, :6], expected.loc[table.index], rtol=1e-8, atol=1e-12)
     band = peer.get_prediction(study[:5], offset=study.male[:5]).summary_frame()
     np.testing.assert_allclose(model.predict_ci(study[:5]), band, rtol=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore:The .* link function does not respect")
+@pytest.mark.parametrize(("name", "link"), PAIRS)
+def test_every_family_and_link_agrees_with_statsmodels(name, link):
+    drawn, links = simulate_glm(name, link, 400), sm.families.links
+    links = {"cloglog": links.CLogLog, "inverse": links.InversePower}.get(link) or getattr(links, link.capitalize())
+    peer = sm.GLM(drawn.y, drawn.x, getattr(sm.families, name.capitalize())(links()), offset=drawn.offset)
+    # From its own start, statsmodels leaves the log-binomial model's domain.
+    peer = peer.fit(start_params=[peer.family.link(drawn.y.mean()), 0, 0], tol=1e-14, tol_criterion="params")
+    model = bf.CMLRegressor(family=name, link=link, offset="x2").fit(np.c_[drawn.x[:, 1:], drawn.offset], drawn.y)
+    np.testing.assert_allclose(model.params_, peer.params, rtol=1e-8)
+    np.testing.assert_allclose(model.summary().se, peer.bse, rtol=1e-8)
+
+
+def test_agrees_with_gim_on_cases_and_controls(people):
+    case = GIM["both_case_control"]
+    rows = pd.concat([people[people.diabetes == 1][:200], people[people.diabetes == 0][:400]])
+    source = bf.External(**case["external"][0], family="binomial")
+    table = logistic(source, case["formula"], design="case-control").fit(rows).summary()
+    params, se = pd.Series(case["params"]), pd.Series(case["se"])
+    assert np.isnan(table.estimate["Intercept"])
+    np.testing.assert_allclose((table.estimate[1:] - params) / se, 0, atol=0.1)
+    np.testing.assert_allclose(table.se[1:], se, rtol=0.07)
+
+
+def test_contrasts_and_wald_tests(study):
+    formula = "diabetes ~ age + race + waist"
+    model, peer = logistic(None, formula).fit(study), smf.logit(formula, study).fit(disp=0)
+    expected = peer.t_test("10 * age - 2 * waist").summary_frame(alpha=0.1).iloc[0]
+    np.testing.assert_allclose(model.contrast({"age": 10, "waist": -2}, level=0.9), expected, rtol=1e-7)
+    assert model.contrast({"age": 10}, exponentiate=True).estimate == pytest.approx(np.exp(10 * peer.params["age"]))
+    joint = peer.wald_test_terms(scalar=True).table.loc["race"]
+    np.testing.assert_allclose(model.wald_test("race"), joint[["statistic", "df_constraint", "pvalue"]], rtol=1e-7)
+    for call in (lambda: model.contrast({"agee": 1}), lambda: model.wald_test(["agee"])):
+        with pytest.raises(ValueError, match="Unknown term 'agee'"):
+            call()
+
+
+@pytest.mark.parametrize("labels", [(False, True), ("control", "case"), ("no", "yes")])
+@pytest.mark.parametrize("options", [{}, {"design": "case-control", "prevalence": 0.16, "on_conflict": "keep"}])
+def test_a_binary_response_may_be_labelled(study, registry, labels, options):
+    model = logistic(registry, **options).fit(study.assign(diabetes=study.diabetes.map(dict(enumerate(labels)))))
+    assert model.response_labels_ == labels
+    np.testing.assert_allclose(model.params_, logistic(registry, **options).fit(study).params_)
 
 
 def test_summary_and_predictions(study, registry):
@@ -160,7 +206,7 @@ def test_values_that_nothing_can_meet_are_an_error(study):
 
 
 def test_an_external_variable_outside_the_model_must_be_declared(study, registry):
-    with pytest.raises(ValueError, match=r"'male'.*proxies"):
+    with pytest.raises(ValueError, match=r"'male'.*formula.*'gr'.*proxies"):
         logistic(registry, "diabetes ~ age + waist").fit(study)
 
 
@@ -172,6 +218,18 @@ def test_an_external_variable_outside_the_model_must_be_declared(study, registry
         ({"proxies": ["age"]}, "also in the model"),
         ({"offset": [1, 2]}, "name of a column"),
         ({"offset": "sex"}, "sex"),
+        ({"method": "el"}, "method must be"),
+        ({"method": "gr", "proxies": ["bmi"]}, "does not apply"),
+        ({"design": "cohort"}, "design must be"),
+        ({"strata": "sex"}, "only with design"),
+        ({"prevalence": 0.1}, "only with design"),
+        ({"design": "case-control", "link": "probit"}, "logit link"),
+        ({"design": "case-control", "prevalence": 12}, "between 0 and 1"),
+        ({"design": "case-control", "prevalence": {"male": 0.1}}, "name the groups"),
+        ({"design": "case-control", "strata": "sex", "prevalence": 0.1}, "each level"),
+        ({"design": "case-control", "strata": "sex", "prevalence": {"male": 0.1}}, "lacks 'female'"),
+        ({"design": "case-control", "strata": "waist"}, "matched sets"),
+        ({"design": "case-control", "strata": "diabetes"}, "lack either"),
         ({"formula": "sbp ~ age"}, "must be 0 or 1"),
     ],
 )

@@ -42,6 +42,19 @@ def test_an_offset_adds_one_to_its_coefficient(family):
     np.testing.assert_allclose(fits(shifted), fits(plain), rtol=1e-6)
 
 
+@pytest.mark.parametrize("method", ["cml", "plugin", "gr"])
+def test_an_internal_offset_goes_with_an_external_one(method):
+    study, source = STUDY.assign(log_time=np.log(STUDY.time)), External.from_data(RATES, SURVEY, family="poisson")
+    same = External("y ~ x + offset(log_time)", source.coef, family="poisson", se=source.se)
+    model = CMLRegressor("y ~ x + z", family="poisson", offset="log_time", external=same, method=method)
+    table = model.fit(study).summary()
+    assert model.released_ == []
+    assert table.variance_ratio["x"] < 0.5
+    np.testing.assert_array_less(np.abs(table.estimate - [-1, 0.3, 0.2]), 3 * table.se)
+    model.set_params(external=External(RATES, source.coef, family="poisson", se=source.se))
+    np.testing.assert_allclose(model.fit(study).params_, table.estimate)
+
+
 def test_statas_exposure_row_needs_an_offset_in_the_formula():
     cells = {"IRR": ["1.35", "1.01", "0.37", "1"], "Std. err.": ["0.0191", "0.0283", "0.0081", "(exposure)"]}
     table, options = pd.DataFrame(cells, ["x", "2.stage", "_cons", "ln(time)"]), {"family": "poisson", "scale": "ratio"}

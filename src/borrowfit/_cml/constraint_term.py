@@ -24,11 +24,13 @@ def constraint_term(
     weighted_mean: RowFunction,
     weight: RowFunction | None = None,
     outer_with: np.ndarray | None = None,
+    n_rows: int | None = None,
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """Value, gradient and Hessian at `point` = (β, λ₁, θ₁, λ₂, θ₂, ...), for u_j = w_j (a_j μ_j − c_j).
 
     `weighted_mean` is w μ and `weight` is w, by default 1. Given each row's likelihood score in β as `outer_with`, the
-    Hessian is replaced by the outer products of the rows' whole scores.
+    Hessian is replaced by the outer products of the rows' whole scores. `n_rows` is the size of the sample, if
+    these rows are a part of it.
     """
     n, k = weighted_mean.gradient.shape
     w = np.ones(n) if weight is None else weight.value
@@ -48,7 +50,7 @@ def constraint_term(
     for i, (factor, sign) in enumerate(factors):
         first[:, internal] += sign * along[i][:, None] * factor.gradient
 
-    value, slope, bend = _pseudo_log(1 - along[0] * weighted_mean.value + along[1] * w)
+    value, slope, bend = _pseudo_log(1 - along[0] * weighted_mean.value + along[1] * w, n_rows or n)
     gradient = slope @ first
     if outer_with is not None:
         first *= slope[:, None]
@@ -67,9 +69,9 @@ def constraint_term(
     return value, gradient, hessian + above + above.T
 
 
-def _pseudo_log(room: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+def _pseudo_log(room: np.ndarray, n: int) -> tuple[float, np.ndarray, np.ndarray]:
     """−Σ log(1 − z) for `room` = 1 − z, and each row's derivatives in z. After Owen, a parabola below 1/n."""
-    safe = np.maximum(room, 1 / len(room))
+    safe = np.maximum(room, 1 / n)
     below = 1 - room / safe
     return np.sum(below * (1 + below / 2) - np.log(safe)), (1 + below) / safe, 1 / safe**2
 

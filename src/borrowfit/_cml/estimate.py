@@ -58,8 +58,9 @@ def fit_cml(problem: Problem, moments: Moments, plugin: bool) -> Estimate:
         loose = Objective(problem, moments, nuisance, start, root, objective.dispersion)
         pull = (loose(point, curvature).hessian - hessian)[:, objective.delta]
         noise += pull @ pull.T
-    bread = objective.axes[: len(psi)] @ saddle_inverse(hessian, scaling)
+    bread = objective.to_psi @ saddle_inverse(hessian, scaling)
     vague = bread[:, objective.z.start : objective.n_informed]
+    psi = objective.psi_origin + objective.to_psi @ point
     return Estimate(psi, bread @ noise @ bread.T, dispersion, n_iter, vague @ vague.T, moments.to_terms @ multipliers)
 
 

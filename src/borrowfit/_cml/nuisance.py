@@ -31,6 +31,7 @@ class Nuisance:
     n_vague: int
     z: np.ndarray
     theta: np.ndarray | None = None  # The external models refitted near z, on standardized axes.
+    slope: np.ndarray | None = None  # Of its reported entries in z.
 
     @classmethod
     def none(cls) -> Self:
@@ -66,7 +67,7 @@ def locate(selection: Selection, population: Population, internal: GLMFit, momen
         weighted = solve_symmetric(refit.covariance(internal.cov), slope).T
         move = -solve_symmetric(weighted @ slope + prior, weighted @ refit.difference + prior @ nuisance.z)
         length = np.abs(move).max(initial=0)
-        nuisance = replace(nuisance, z=nuisance.z + move / max(1, length), theta=refit.theta)
+        nuisance = replace(nuisance, z=nuisance.z + move / max(1, length), theta=refit.theta, slope=slope)
         if length < (1e-6 if population.observed else 1e-2):
             break
     return nuisance

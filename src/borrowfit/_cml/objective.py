@@ -15,6 +15,9 @@ class Objective:
 
     θ = centre + `root` δ + ν, where `root` is a square root of V, so that exact values and a singular V need no
     inverse. ν holds the unreported coefficients, which carry no penalty, and z the selection's parameters.
+
+    Rows keep the weights that the starting z_vague gives them, and its effect reaches θ to first order. Otherwise the
+    search would chase weights that merely make the constraints noisy.
     """
 
     def __init__(
@@ -38,6 +41,12 @@ class Objective:
         self.axes[k:width, self.z] = nuisance.axes
         self.axes[width : width + q, self.delta] = identity[:, moments.reported] @ root
         self.axes[width : width + q, self.z.stop : width + q] = identity[:, ~moments.reported]
+        self.to_psi, self.psi_origin = self.axes[:width].copy(), self.origin[:width].copy()
+        if nuisance.slope is not None:
+            vague, start = slice(self.z.start, self.n_informed), nuisance.z[: nuisance.n_vague]
+            moved = -identity[:, moments.reported] @ nuisance.slope[:, : nuisance.n_vague]
+            self.origin[: width + q] += np.concatenate([self.to_psi[:, vague] @ start, -moved @ start])
+            self.axes[:width, vague], self.axes[width : width + q, vague] = 0, moved
         # The pass takes (ψ, λ₁, θ₁, λ₂, θ₂, ...).
         places = (start + np.arange(q)[b.columns] for b in moments.blocks for start in (width + q, width))
         order = np.concatenate([np.arange(width), *places])
@@ -46,7 +55,7 @@ class Objective:
             self.parts.append((Population(problem.rows), None, np.arange(k)))
 
     def natural(self, point: np.ndarray) -> list[np.ndarray]:
-        """ψ, θ and λ."""
+        """ψ, θ and λ, as the rows see them."""
         return np.split(self.origin + self.axes @ point, [self.width, self.n_parameters])
 
     def __call__(self, point: np.ndarray, curvature: Curvature = "observed") -> Local:

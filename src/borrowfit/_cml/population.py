@@ -7,12 +7,15 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit
 
 from .._external import Moments
+from .._external.case_control import CaseControlEquations
 from .._external.equations import ScoreEquations
 from .._glm.row_sums import Constraint, Curvature, Observations, RowSums, row_sums
 from .constraint_term import RowFunction, constraint_term, general_row_sums
+
+# Rows at a time, so that NumPy's temporaries stay in cache.
+_CHUNK = 8192
 
 
 def linear_predictor(rows: Observations, psi: np.ndarray) -> np.ndarray:
@@ -84,9 +87,14 @@ class CaseControlPopulation(Population):
     def thinned(self, step: int) -> Self:
         return replace(self, rows=self.rows.thinned(step), strata=self.strata[::step])
 
+    def _part(self, part: slice) -> Self:
+        x, y, offset = (v if v is None else v[part] for v in (self.rows.x, self.rows.y, self.rows.offset))
+        assert x is not None
+        return replace(self, rows=Observations(x, y, self.rows.family, offset), strata=self.strata[part])
+
     def _counts(self, psi: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """p, and the cases and controls that each row stands for."""
-        p = self.rows.y if self.observed and self.rows.y is not None else expit(linear_predictor(self.rows, psi))
+        p, _ = super().means(psi)
         return p, self._by_row(np.exp(self.cases @ psi)) * p, self._by_row(np.exp(self.controls @ psi)) * (1 - p)
 
     def _by_row(self, by_stratum: np.ndarray) -> np.ndarray:
@@ -131,15 +139,20 @@ class CaseControlPopulation(Population):
         self, point: np.ndarray, moments: Moments | None, *, curvature: Curvature = "observed", **options: Any
     ) -> RowSums:
         assert moments is not None
-        k, psi, outer = self.rows.x.shape[1], point[: self.width], None
+        (n, k), psi = self.rows.x.shape, point[: self.width]
         own = row_sums(self.rows, point[:k], curvature=curvature, **options)
-        if curvature == "outer":
-            outer = np.pad(scores(self.rows, psi), ((0, 0), (0, self.width - k)))
+        value, gradient, hessian = own.value, np.pad(own.gradient, (0, len(point) - k)), np.zeros((len(point),) * 2)
+        if curvature != "outer":
+            hessian[:k, :k] = own.hessian
+        blocks = [block.equations for block in moments.blocks]
+        # A user's function is called once, on whole columns.
+        size = _CHUNK if all(isinstance(b, ScoreEquations | CaseControlEquations) for b in blocks) else n
         # A far trial point gives a value that is not finite, and is turned down for that.
         with np.errstate(all="ignore"):
-            blocks = [block.equations for block in moments.blocks]
-            value, gradient, hessian = constraint_term(blocks, point, *self._functions(psi), outer_with=outer)
-            gradient[:k] += own.gradient
-            if outer is None:
-                hessian[:k, :k] += own.hessian
-        return RowSums(own.value + value, own.pearson, gradient, hessian)
+            for first in range(0, n, size):
+                rows: Any = slice(first, first + size)
+                part, equations = (self, blocks) if size >= n else (self._part(rows), [b.subset(rows) for b in blocks])
+                outer = np.pad(scores(part.rows, psi), ((0, 0), (0, self.width - k))) if curvature == "outer" else None
+                term = constraint_term(equations, point, *part._functions(psi), outer_with=outer, n_rows=n)
+                value, gradient, hessian = value + term[0], gradient + term[1], hessian + term[2]
+        return RowSums(value, own.pearson, gradient, hessian)

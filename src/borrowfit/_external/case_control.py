@@ -127,6 +127,7 @@ class CaseControlKind:
     family: Family
     cases: float
     controls: float
+    baseline: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.formula.intercept:
@@ -140,13 +141,13 @@ class CaseControlKind:
 
     @property
     def _model(self) -> GLMKind:
-        return GLMKind(self.formula, self.reported, self.family)
+        return GLMKind(self.formula, self.reported, self.family, self.baseline)
 
     def bind(self, table: Table) -> Bound:
         bound = self._model.bind(table)
         score = bound.equations
         assert isinstance(score, ScoreEquations)
-        score = replace(score, g=np.pad(score.g, ((0, 0), (0, 1))), root=block_diag(score.root, 1.0))
+        score = replace(score, g=np.pad(score.g.T, ((0, 1), (0, 0))).T, root=block_diag(score.root, 1.0))
         equations = CaseControlEquations(score, np.eye(len(score.root))[-1], self.cases / self.controls)
         # Given the slopes, the printed intercept describes the covariates and hardly the mean, so it is refitted.
         # Imposing it distorts CK, and near zero slopes its error is far from normal, which misleads CML and the test.

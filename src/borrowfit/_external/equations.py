@@ -160,12 +160,13 @@ class GLMKind:
     formula: Formula
     reported: tuple[str, ...]
     family: Family
+    baseline: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return f"{self.family.name} with {self.family.link.name} link"
 
     def bind(self, table: Table) -> Bound:
-        spec, columns = match_terms(self.formula, self.reported, table)
+        spec, columns = match_terms(self.formula, self.reported, table, self.baseline)
         g, given = spec.matrix(table, "F"), dict(zip(columns, self.reported, strict=True))
         # A level or cell that no row has gives the equation 0 = 0.
         used = np.array(["[" not in name or g[:, j].any() for j, name in enumerate(spec.names)])

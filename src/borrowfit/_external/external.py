@@ -20,7 +20,7 @@ from .estimating import EquationKind, in_order
 from .fitted import summarise_fit, summarise_rows
 from .means import MeansKind, read_means, read_response
 from .predictor import PredictorKind
-from .spelling import read_term
+from .spelling import read_baseline, read_term
 from .stored import read_json, write_json
 from .study import Study, same_rows
 from .tables import read_table
@@ -28,7 +28,7 @@ from .tables import read_table
 ByTerm: TypeAlias = Mapping[str, float] | pd.Series
 
 _FITTED = ("coef", "n", "se", "cov", "cases", "controls")
-_MODEL = ("family", "link", "design", "cases", "controls")
+_MODEL = ("family", "link", "design", "cases", "controls", "baseline")
 
 
 class External:
@@ -55,6 +55,8 @@ class External:
         A between-study standard deviation, added to the uncertainty.
     decimals : int or mapping, optional
         The places to which the values were rounded.
+    baseline : sequence of str
+        The terms of the study's reference levels, such as `"race[white]"`, where the formula does not name them.
     name : str, optional
         What summaries, errors and `overlap` call this source.
     """
@@ -76,19 +78,24 @@ class External:
         shared: int | str = 0,
         heterogeneity: float | ByTerm = 0.0,
         decimals: int | ByTerm | None = None,
+        baseline: Sequence[str] = (),
         name: str | None = None,
     ) -> None:
         model, values = parse_formula(formula, external=True), read_mapping(coef, "coef")
         terms, distribution = tuple(values), get_family(family, link)
         for term in terms:
             read_term(term, model)
-        kind: Kind = GLMKind(model, terms, distribution)
+        kind: Kind = GLMKind(model, terms, distribution, baseline := read_baseline(baseline, model))
         if counts := read_design(design, cases, controls, n, family):
-            kind, (cases, controls), n = CaseControlKind(model, terms, distribution, *counts), counts, sum(counts)
+            kind, (cases, controls), n = (
+                CaseControlKind(model, terms, distribution, *counts, baseline),
+                counts,
+                sum(counts),
+            )
         added = {"heterogeneity": heterogeneity, "decimals": decimals, "shared": shared, "name": name}
         study = Study.read(values, model, model.variables, n=n, se=se, cov=cov, reference=reference, **added)
         facts: dict[str, Any] = {"kind": "coefficients", "family": family, "link": distribution.link.name}
-        facts |= {"design": design, "cases": cases, "controls": controls}
+        facts |= {"design": design, "cases": cases, "controls": controls, "baseline": baseline}
         self._hold(formula, model.response, model.variables, kind, study, facts)
 
     def _hold(

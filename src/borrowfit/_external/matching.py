@@ -16,7 +16,7 @@ from .._data.factors import Factor
 from .._data.formula import MAX_TERMS, Formula
 from .._data.table import Table
 from .references import with_reference
-from .spelling import Reading, contrast_hint, is_omitted, read_term, stated_references
+from .spelling import Reading, baseline_levels, contrast_hint, is_omitted, read_term, stated_references
 
 Term = frozenset[tuple[Factor, Any]]
 Codings = dict[Factor, Coding]
@@ -39,7 +39,9 @@ class _DesignWithBlank(DesignSpec):
         return matrix
 
 
-def match_terms(formula: Formula, names: Sequence[str], table: Table) -> tuple[DesignSpec, list[int]]:
+def match_terms(
+    formula: Formula, names: Sequence[str], table: Table, baseline: Sequence[str] = ()
+) -> tuple[DesignSpec, list[int]]:
     """Return the external model's design on these rows, and the column of each reported name."""
     readings = {name: read_term(name, formula) for name in names}
     # A name that reads whole as a column, such as x0, is no evidence that x has levels.
@@ -52,6 +54,7 @@ def match_terms(formula: Formula, names: Sequence[str], table: Table) -> tuple[D
     stated = {factor: [factor.reference] * (factor.reference is not None) for factor in codings}
     for factor, level in (pair for name in names for pair in stated_references(name, formula)):
         stated[factor].append(level)
+    printed = dict(pair for name in baseline for pair in baseline_levels(name, formula))
     terms = _resolve(_number_bases(readings, codings), codings, formula.intercept)
     omitted = {term for name, term in terms.items() if is_omitted(name, formula)}
     estimated = {name: term for name, term in terms.items() if term not in omitted}
@@ -62,7 +65,7 @@ def match_terms(formula: Formula, names: Sequence[str], table: Table) -> tuple[D
             named = {dict(term)[factor] for term in estimated.values() if set(dict(term)) in reducing}
             matters = bool(named) or any(_absorbs(term, factor, products) for term in estimated.values())
             observed = as_labels(values_of(factor, table)).observed()
-            codings[factor] = with_reference(coding, observed, named, stated[factor], matters)
+            codings[factor] = with_reference(coding, observed, named, stated[factor], matters, printed.get(factor))
     columns = [term for factors in products for term in _columns(factors, codings)]
     kept = [j for j, term in enumerate(columns) if term not in omitted | base_cells]
     spec = _DesignWithBlank(codings, products, kept) if omitted or base_cells else DesignSpec(codings, products)

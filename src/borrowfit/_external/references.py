@@ -8,13 +8,27 @@ from .._data.columns import NO_LEVEL, find_level, listing
 
 
 def with_reference(
-    coding: LevelCoding, observed: tuple[Any, ...], named: set[Any], stated: list[Any], matters: bool
+    coding: LevelCoding,
+    observed: tuple[Any, ...],
+    named: set[Any],
+    stated: list[Any],
+    matters: bool,
+    printed: str | None,
 ) -> LevelCoding:
     """Take the `stated` reference, or else the one level not `named`. Levels that play no part are dropped.
 
-    The reference `matters` if some reported value would change with it.
+    The reference `matters` if some reported value would change with it. `printed` is the label of a table's reference
+    row, which a stated reference overrules unless the data know it as another level.
     """
     factor = coding.factor
+    if printed is not None and find_level(printed, coding.levels) is not NO_LEVEL:
+        stated = [*stated, printed]
+    elif printed is not None and matters and not stated:
+        raise ValueError(
+            f"The reference level of {factor.name!r} is {printed!r}, but your data have {listing(observed)}. If they "
+            f"spell it differently, name it in the formula, as in C({factor.variables[0]}, "
+            "contr.treatment('<level>')); if your rows lack that level, the source cannot be used with them."
+        )
     if stated:
         found = {find_level(level, coding.levels) for level in stated}
         reference = found.pop()

@@ -50,6 +50,22 @@ def read_term(name: str, formula: Formula) -> tuple[Reading, ...]:
     return tuple(dict.fromkeys(readings))
 
 
+def read_baseline(names: Any, formula: Formula) -> tuple[str, ...]:
+    """Check that each name is one level of one factor."""
+    names = (names,) if isinstance(names, str) else names
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise TypeError("baseline must list the terms of reference levels, as in ['race[white]'].")
+    for name in names:
+        if not baseline_levels(name, formula):
+            raise ValueError(f"baseline has {name!r}, which is not one level of one factor, as 'race[white]' is.")
+    return tuple(names)
+
+
+def baseline_levels(name: str, formula: Formula) -> list[tuple[Factor, str]]:
+    readings = [reading[0] for reading in read_term(name, formula) if len(reading) == 1]
+    return [(factor, level) for factor, level in readings if level is not None][:1]
+
+
 def contrast_hint(name: str) -> str:
     if not _OTHER_CONTRASTS.search(name):
         return ""

@@ -36,6 +36,7 @@ _SHAPES: dict[str, dict[str, Any]] = {
         "terms": [str],
         "coef": [_NUMBER],
         "cov": ([[_NUMBER]], None),
+        "baseline": [str],
         **_STUDY,
     },
     "means": {
@@ -53,6 +54,8 @@ _SHAPES: dict[str, dict[str, Any]] = {
 def write_json(record: dict[str, Any]) -> str:
     """One field a line. Python prints the shortest digits that give each float back exactly."""
     fields = {"format": FORMAT, "kind": record["kind"]} | {key: record[key] for key in _SHAPES[record["kind"]]}
+    if not fields.get("baseline"):
+        fields.pop("baseline", None)
     lines = [f'  "{key}": {json.dumps(_spelled(value), allow_nan=False)}' for key, value in fields.items()]
     text = "{\n" + ",\n".join(lines) + "\n}\n"
     _check_length(text)
@@ -91,6 +94,8 @@ def read_json(text: Any) -> tuple[str, dict[str, Any]]:
     if not isinstance(kind, str) or kind not in _SHAPES:
         raise ValueError(f"The JSON's 'kind' must be one of {listing(_SHAPES)}.")
     shapes = _SHAPES[kind]
+    if "baseline" in shapes:
+        record.setdefault("baseline", [])
     if unknown := [key[:40] for key in record if key not in shapes]:
         raise ValueError(f"The JSON has the unknown key {listing(unknown)}. Its keys must be {listing(shapes, 30)}.")
     for key, shape in shapes.items():

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from ..._data.columns import listing
 from ..._data.factors import Factor
 from ..._data.formula import Formula
-from ..spelling import Reading, read_term
+from ..spelling import Reading, baseline_levels, read_term
+from .cells import REFERENCE
 from .rows import Row
 from .text import fold, with_hyphens, words
 
@@ -49,6 +52,39 @@ def name_rows(rows: list[Row], formula: Formula, terms: Any) -> dict[str, Row]:
     if not named:
         raise ValueError("The table has no row with an estimate. Check `column` and `terms`.")
     return named
+
+
+def name_references(rows: list[Row], formula: Formula, terms: Any) -> tuple[str, ...]:
+    """The term of each reference row that `terms` names, or whose fellow levels are spelled as the data's must be."""
+    given, found = _read_terms(terms, rows), []
+    named = name_rows(rows, formula, terms)
+    for row in rows:
+        if row.kind != "reference":
+            continue
+        if key := next((key for key in _keys(row) if key in given), None):
+            term = given[key]
+        else:
+            bare = replace(row, label=re.sub(rf"[ ,]*{REFERENCE}$", "", row.label, flags=re.IGNORECASE))
+            term = None
+            with suppress(ValueError):
+                term = _infer(bare, formula, given)
+            # Where the other levels needed translating, this label probably does too, and says nothing.
+            fellows = [(t, other) for t, other in named.items() if _factors(t, formula) == _factors(term, formula)]
+            if not any(_spells(other, t, formula) for t, other in fellows):
+                continue
+        if term and len(_factors(term, formula)) == 1 and baseline_levels(term, formula):
+            found.append(term)
+    return tuple(found)
+
+
+def _factors(term: str | None, formula: Formula) -> set[Factor]:
+    return {factor for reading in _readings(term, formula) for factor, _ in reading} if term else set()
+
+
+def _spells(row: Row, term: str, formula: Formula) -> bool:
+    """Whether the row's label is the term, or ends in its level."""
+    label, levels = fold(row.label), [fold(x) for reading in _readings(term, formula) for _, x in reading if x]
+    return row.label == term or any(label == level or label.endswith(f": {level}") for level in levels)
 
 
 def _keys(row: Row) -> list[str]:

@@ -13,7 +13,7 @@ from .conventions import check_headers, check_references, expected_convention, s
 from .figures import Convention, errors, rounding
 from .grid import as_grid
 from .headers import is_crude
-from .labels import name_rows
+from .labels import name_references, name_rows
 from .layout import Layout, find_layout
 from .rows import Row, read_rows
 from .text import fold
@@ -31,7 +31,7 @@ def read_table(
     decimal: str | None,
     se_scale: str | None,
 ) -> dict[str, Any]:
-    """Return `coef`, `se` and `decimals` for `External`, whose other arguments are `options`."""
+    """Return `coef`, `se`, `decimals` and `baseline` for `External`, whose other arguments are `options`."""
     if scale not in ("ratio", "coef"):
         raise ValueError(f"scale must be 'ratio' (odds, risk or rate ratios) or 'coef', not {scale!r}.")
     if se_scale not in (None, "ratio", "coef"):
@@ -40,7 +40,7 @@ def read_table(
         raise ValueError(f"decimal must be '.', ',' or None, not {decimal!r}.")
     if not 0 < read_number(level, "level") < 1:
         raise ValueError(f"level must lie between 0 and 1, as in 0.95, not {level!r}.")
-    if taken := sorted(options.keys() & {"coef", "se", "decimals"}):
+    if taken := sorted(options.keys() & {"coef", "se", "decimals", "baseline"}):
         raise TypeError(f"from_table reads {taken[0]} from the table. Leave it out.")
     model = parse_formula(formula, external=True)
     family = get_family(options.get("family", "gaussian"), options.get("link"))
@@ -60,6 +60,7 @@ def read_table(
     return {
         "coef": {term: reading.linear(row.figures["estimate"].value) for term, row in named.items()},
         "se": se or None,
+        "baseline": name_references(rows, model, terms),
         "decimals": {term: rounding(row, reading) for term, row in named.items()},
     }
 
