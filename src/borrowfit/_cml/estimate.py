@@ -59,9 +59,9 @@ def fit_cml(problem: Problem, moments: Moments, plugin: bool) -> Estimate:
         pull = (loose(point, curvature).hessian - hessian)[:, objective.delta]
         noise += pull @ pull.T
     bread = objective.to_psi @ saddle_inverse(hessian, scaling)
-    vague = bread[:, objective.z.start : objective.n_informed]
+    cov = bread @ noise @ bread.T
     psi = objective.psi_origin + objective.to_psi @ point
-    return Estimate(psi, bread @ noise @ bread.T, dispersion, n_iter, vague @ vague.T, moments.to_terms @ multipliers)
+    return Estimate(psi, cov, dispersion, n_iter, nuisance.guessed(cov), moments.to_terms @ multipliers)
 
 
 def _square_root(cov: np.ndarray) -> np.ndarray:

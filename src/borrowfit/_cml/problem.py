@@ -15,7 +15,7 @@ from .selection import Selection
 
 @dataclass(frozen=True)
 class Estimate(GLMFit):
-    """For ψ. `guessed` is the part of `cov` due to vague priors; `multipliers` have the slides' sign."""
+    """For ψ. `guessed` is the covariance that vague priors alone give it; `multipliers` have the slides' sign."""
 
     guessed: np.ndarray
     multipliers: np.ndarray
