@@ -140,3 +140,11 @@ def test_exact_values_that_give_a_risk_above_one_say_so():
     source = bf.External("y ~ x", {"Intercept": -0.9, "x": 0.6}, family="binomial", link="log", n=math.inf)
     with pytest.raises(bf.ConvergenceError, match="risks reach 1"):
         bf.CMLRegressor("y ~ x + z", family="binomial", external=source, on_conflict="keep").fit(draw())
+
+
+def test_uncertain_values_that_give_a_risk_above_one_are_drawn_back():
+    study = draw()
+    coef = {"Intercept": -1.0, "x": 1.01 / study.x.max()}
+    source = bf.External("y ~ x", coef, family="binomial", link="log", se={"Intercept": 10, "x": 10}, n=150)
+    table = bf.CMLRegressor("y ~ x + z", family="binomial", external=source, on_conflict="keep").fit(study).summary()
+    np.testing.assert_allclose(table.estimate, table.internal_estimate, atol=0.01)

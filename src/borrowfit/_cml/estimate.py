@@ -36,6 +36,12 @@ def fit_cml(problem: Problem, moments: Moments, plugin: bool) -> Estimate:
         root = _square_root(cov)
         objective = Objective(problem, moments, nuisance, start, root * (not plugin), dispersion)
         here = objective(point)
+        if not np.isfinite(here.value):
+            # Uncertain values can give these rows a risk above 1, which the model refitted to them does not.
+            refitted = moments.solve(mean, weights, free=np.ones_like(moments.reported))
+            axes = objective.axes[objective.width : objective.n_parameters]
+            point = point + np.linalg.lstsq(axes, refitted - theta, rcond=None)[0]
+            here = objective(point)
         scaling = scaling or natural_scaling(here.hessian, objective.n_informed, objective.n_parameters)
         point, n_evaluations = find_saddle(objective, here, scaling)
         moved, n_iter = point[:k] - psi[:k], n_iter + n_evaluations
