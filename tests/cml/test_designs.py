@@ -28,6 +28,7 @@ def draw_people(n):
 
 PEOPLE = draw_people(200_000)
 CASES, CELLS = PEOPLE.groupby("y").head(300), PEOPLE.groupby(["y", "s"]).head(150)
+BANDED = PEOPLE.assign(band=np.select([PEOPLE.x < -0.5, PEOPLE.x < 0.5], ["low", "middle"], "high"))
 THETA = bf.External.from_data("y ~ x + s", PEOPLE, family="binomial").coef
 
 
@@ -106,6 +107,45 @@ def test_what_nothing_identifies_is_withheld(external, strata, withheld, method)
     for call in (fit.predict, fit.predict_ci, fit.predict_proba, lambda _: fit.contrast({"Intercept": 1})):
         with pytest.raises(ValueError, match="does not identify 'Intercept'"):
             call(CASES)
+
+
+def fitted(formula, terms=slice(None), **options):
+    coef = bf.External.from_data(formula, BANDED[:30_000], family="binomial", **options).coef
+    return bf.External(formula, coef[terms], family="binomial", n=30_000, **options)
+
+
+def withheld_terms(fit):
+    return list(fit.params_.index[fit.params_.isna()])
+
+
+def test_a_source_without_the_strata_restores_them_in_no_sample():
+    rng, cells = np.random.default_rng(3), PEOPLE.groupby(["y", "s"]).indices.values()
+    estimator = model(fitted("y ~ x + z"), strata="s", on_conflict="keep")
+    for _ in range(25):
+        fit = estimator.fit(PEOPLE.iloc[np.concatenate([rng.choice(cell, 40) for cell in cells])])
+        assert withheld_terms(fit) == ["Intercept", "s"]
+
+
+@pytest.mark.parametrize(
+    ("formula", "strata", "external", "withheld"),
+    [
+        (FULL, "s", fitted("y ~ x + s", ["Intercept", "x"]), ["s"]),
+        (FULL, "s", fitted("y ~ x + s", link="probit"), []),
+        (FULL, "s", fitted("y ~ x + s", ["x", "s"], link="probit"), ["Intercept", "s"]),
+        (FULL, "s", [fitted("y ~ x"), fitted("y ~ s")], []),
+        (FULL, "s", bf.External.from_means("y", {0: PEOPLE.y[PEOPLE.s == 0].mean()}, by="s", n=5000), ["s"]),
+        (FULL, "s", source(reference=PEOPLE[5000:8000]), []),
+        (FULL, "band", source(), []),
+        (FULL, "band", fitted("y ~ z + s"), ["Intercept"]),
+        (FULL, "band", bf.External.from_data("y ~ z", PEOPLE, family="binomial", reference=PEOPLE[:3000]), []),
+        (FULL + " + band", "band", source(), ["Intercept", "band[T.low]", "band[T.middle]"]),
+    ],
+)
+def test_the_sources_terms_decide_what_is_restored(formula, strata, external, withheld):
+    fit = model(external, formula, strata=strata, on_conflict="keep").fit(BANDED.groupby(["y", strata]).head(150))
+    assert withheld_terms(fit) == withheld
+    table = fit.summary().dropna(subset="estimate")
+    assert (np.abs(table.estimate - pd.Series(TRUTH, fit.params_.index[:4])[table.index]) < 3 * table.se).all()
 
 
 def test_terms_that_are_hidden_only_together():

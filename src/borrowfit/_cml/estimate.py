@@ -67,7 +67,7 @@ def fit_cml(problem: Problem, moments: Moments, plugin: bool) -> Estimate:
     bread = objective.to_psi @ saddle_inverse(hessian, scaling)
     cov = bread @ noise @ bread.T
     psi = objective.psi_origin + objective.to_psi @ point
-    return Estimate(psi, cov, dispersion, n_iter, nuisance.guessed(cov), moments.to_terms @ multipliers)
+    return Estimate(psi, cov, dispersion, n_iter, moments.to_terms @ multipliers)
 
 
 def _square_root(cov: np.ndarray) -> np.ndarray:

@@ -12,17 +12,17 @@ from .._borrower import Borrower
 from .._data import DesignSpec, Table
 from .._data.columns import as_numbers, listing
 from .._estimator import normal_quantile
+from .._external import Moments
 from .._external.arguments import read_number
 from .._glm.families import Family
 from .._glm.fit import GLMFit
 from .inference import WaldTest, bounded_mean, coefficient_table, mean_interval, standard_errors, wald_test
-from .problem import Estimate
-from .selection import Selection
+from .problem import Estimate, Problem
 from .summary import Summary
 
 _UNIDENTIFIED = (
     "A case-control sample does not identify {}, and nothing else given does. Pass prevalence, or a population source "
-    "that reports its intercept."
+    "that reports its intercept and, with strata, has terms for them."
 )
 
 
@@ -34,14 +34,10 @@ class FittedModel(Borrower):
     _design: DesignSpec
     _offset: str | None
 
-    def _record(
-        self, to_terms: np.ndarray, selection: Selection | None, internal: GLMFit, fit: Estimate | None
-    ) -> None:
-        """`fit` is None if nothing was borrowed."""
+    def _record(self, to_terms: np.ndarray, problem: Problem, moments: Moments | None, fit: Estimate | None) -> None:
+        """`moments` and `fit` are None if nothing was borrowed."""
+        internal, unseen, withheld = problem.internal, problem.withheld(None), problem.withheld(moments)
         final, terms = fit or internal, pd.Index(self._design.names)
-        unseen = withheld = np.zeros(len(terms), bool)
-        if selection is not None:
-            unseen, withheld = selection.withheld(None), selection.withheld(None if fit is None else fit.guessed)
         # Variances of combinations stay in the basis, where they do not cancel.
         self._to_terms, self._fit_in_basis = to_terms[:, : len(final.coef)], final
         self._withheld, self._internal = list(terms[withheld]), _in_terms(internal, to_terms, unseen)

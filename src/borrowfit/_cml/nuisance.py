@@ -40,16 +40,6 @@ class Nuisance:
     def psi(self, coef: np.ndarray) -> np.ndarray:
         return np.concatenate([coef, self.centre + self.axes @ self.z])
 
-    def guessed(self, cov: np.ndarray) -> np.ndarray:
-        """The covariance that ψ would have from the priors alone, given `cov`, that of its estimate.
-
-        What the data seem to say about the vague parameters is set aside, because noise can pass for it.
-        """
-        with_vague = cov[:, len(cov) - len(self.z) :] @ np.linalg.inv(self.axes)[: self.n_vague].T
-        among_vague = np.linalg.solve(self.axes, with_vague[len(cov) - len(self.z) :])[: self.n_vague]
-        slope = solve_symmetric(among_vague, with_vague.T)
-        return slope.T @ slope
-
     @property
     def precision(self) -> np.ndarray:
         """Of the prior on z."""

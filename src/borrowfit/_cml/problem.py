@@ -8,6 +8,7 @@ import numpy as np
 from .._external import Moments
 from .._glm.fit import GLMFit
 from .._glm.row_sums import Observations, row_sums
+from .identification import unknown_shifts
 from .nuisance import Nuisance, locate
 from .population import Population, scores
 from .selection import Selection
@@ -15,9 +16,8 @@ from .selection import Selection
 
 @dataclass(frozen=True)
 class Estimate(GLMFit):
-    """For ψ. `guessed` is the covariance that vague priors alone give it; `multipliers` have the slides' sign."""
+    """For ψ. `multipliers` have the slides' sign."""
 
-    guessed: np.ndarray
     multipliers: np.ndarray
 
 
@@ -44,6 +44,17 @@ class Problem:
         if prepared not in self._located:
             self._located[prepared] = locate(self.selection, self.population, self.internal, prepared)
         return self._located[prepared]
+
+    def withheld(self, moments: Moments | None) -> np.ndarray:
+        """A mask of the terms that the design hides and `moments` do not restore."""
+        if self.selection is None:
+            return np.zeros(len(self.internal.coef), bool)
+        unknown = np.eye(len(self.selection.centre))
+        if moments is not None and len(unknown):
+            nuisance = self.nuisance(self.prepared(moments))
+            n_informative = len(nuisance.z) - nuisance.n_vague
+            unknown = unknown_shifts(self.population, self.selection.hidden, moments, n_informative)
+        return self.selection.moved_by(unknown)
 
     @cached_property
     def influence(self) -> np.ndarray:

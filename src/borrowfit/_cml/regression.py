@@ -24,4 +24,4 @@ def fit_gr(problem: Problem, moments: Moments) -> Estimate:
     psi = nuisance.psi(internal.coef - gain @ refit.difference) + along @ move
     cov = along @ spread @ along.T
     cov[:k, :k] += own - gain @ cross.T
-    return Estimate(psi, cov, internal.dispersion, internal.n_iter, nuisance.guessed(cov), np.empty(0))
+    return Estimate(psi, cov, internal.dispersion, internal.n_iter, np.empty(0))

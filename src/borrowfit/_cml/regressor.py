@@ -147,7 +147,7 @@ class CMLRegressor(FittedModel):
             fit = (
                 fit_gr(problem, moments) if self.method == "gr" else fit_cml(problem, moments, self.method == "plugin")
             )
-        self._record(to_terms, selection, internal, fit)
+        self._record(to_terms, problem, moments, fit)
 
     def _check_proxies(self, sample: Sample, offset: np.ndarray | None) -> None:
         modelled = sample.formula.variables

@@ -65,16 +65,10 @@ class Selection:
         controls = np.eye(count, width, self.hidden.stop)
         return CaseControlPopulation(rows, strata=self.strata, cases=controls + self.log_ratios, controls=controls)
 
-    def withheld(self, guessed: np.ndarray | None) -> np.ndarray:
-        """The terms that nothing identifies, given the covariance that ψ owes to vague priors, or None without a fit.
-
-        A term counts as identified if those priors move its effect on the log odds by under a tenth.
-        """
-        loadings = self.to_terms[:, self.hidden]
-        if guessed is None:
-            return np.count_nonzero(loadings, axis=1) > 0
-        variance = np.einsum("ij,jk,ik->i", loadings, guessed[self.hidden, self.hidden], loadings)
-        return variance * self.ranges**2 > 0.1**2
+    def moved_by(self, changes: np.ndarray) -> np.ndarray:
+        """A mask of the terms that move with some column of `changes` in ρ, by more than rounding."""
+        effects = np.abs(self.to_terms[:, self.hidden] @ changes) * self.ranges[:, None]
+        return (effects > 1e-6 * effects.max(axis=0)).any(axis=1)
 
 
 def _hidden_terms(x: np.ndarray, whole: Basis, members: np.ndarray, strata: np.ndarray) -> tuple[np.ndarray, ...]:
