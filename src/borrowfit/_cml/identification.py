@@ -68,7 +68,7 @@ def _tells_apart(columns: np.ndarray, strata: np.ndarray) -> bool:
 def _determined(design: np.ndarray, shifts: np.ndarray, reported: np.ndarray, is_logit: bool) -> np.ndarray:
     """Rows that span the functions of ρ which one source's reported values fix."""
     if shifts.shape[1] == 1 and reported.all():
-        return np.linalg.norm(shifts, keepdims=True)
+        return np.linalg.norm(shifts, axis=0, keepdims=True)
     design = design / np.sqrt(len(design))
     moves = linalg.lstsq(design, shifts, cond=_ZERO**2)[0]
     has_the_terms = np.linalg.norm(shifts - design @ moves) < _ZERO
