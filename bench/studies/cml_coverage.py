@@ -18,29 +18,46 @@ from .runner import chosen, print_table, read_options, replicate
 _ROWS = 1000
 _TERMS = ("Intercept", "x", "s", "z")
 
-Source = Callable[[np.random.Generator, Population], bf.External]
+# Gives the estimator's options that hold external information.
+Source = Callable[[np.random.Generator, Population], dict]
 
 
-def _random(rng: np.random.Generator, population: Population, times: float = 5) -> bf.External:
-    return population.published(population.sample(rng, round(times * _ROWS)))
+def _random(rng: np.random.Generator, population: Population, times: float = 5) -> dict:
+    return {"external": population.published(population.sample(rng, round(times * _ROWS)))}
 
 
-def _case_control(rng: np.random.Generator, population: Population) -> bf.External:
+def _case_control(rng: np.random.Generator, population: Population) -> dict:
     coef = population.published(population.balanced(rng, 2 * _ROWS, ["y"])).coef
     counts = {"n": 2 * _ROWS, "cases": _ROWS, "controls": _ROWS}
-    return bf.External("y ~ x + s", coef, family="binomial", design="case-control", **counts)
+    return {"external": bf.External("y ~ x + s", coef, family="binomial", design="case-control", **counts)}
 
 
-def _shifted(rng: np.random.Generator, population: Population, with_reference: bool = True) -> bf.External:
+def _shifted(rng: np.random.Generator, population: Population, with_reference: bool = True) -> dict:
     """From people whose x is higher by half a standard deviation, and whose z is too, at a given x."""
     other = replace(population, shift=0.5)
     reference = other.sample(rng, _ROWS).drop(columns="y") if with_reference else None
-    return other.published(other.sample(rng, 5 * _ROWS), reference=reference)
+    return {"external": other.published(other.sample(rng, 5 * _ROWS), reference=reference)}
+
+
+def _prevalence(rng: np.random.Generator, population: Population) -> dict:
+    return {"prevalence": np.interp(population.share, [0, 1], [population.prevalence(s) for s in (0, 1)])}
+
+
+def _prevalences(rng: np.random.Generator, population: Population) -> dict:
+    return {"prevalence": {s: population.prevalence(s) for s in (0, 1)}}
+
+
+def _without_strata(rng: np.random.Generator, population: Population) -> dict:
+    return {"external": population.published(population.sample(rng, 5 * _ROWS), "y ~ x")}
 
 
 _LOGIT = POPULATIONS["logit"]
 _SCENARIOS: dict[str, tuple[Population, str, Source]] = {
     **{name: (*sample, _random) for name, sample in SAMPLES.items()},
+    "Poisson, with an offset": (replace(POPULATIONS["Poisson"], followed=True), "random", _random),
+    "stratified, source without s": (_LOGIT, "stratified", _without_strata),
+    "stratified, prevalences and no source": (_LOGIT, "stratified", _prevalences),
+    "case-control, prevalence and no source": (_LOGIT, "case-control", _prevalence),
     "case-control, source of 1,000 cases and 1,000 controls": (_LOGIT, "case-control", _case_control),
     "logit, shifted source with 1,000 reference rows": (_LOGIT, "random", _shifted),
     "logit, shifted source without them": (_LOGIT, "random", partial(_shifted, with_reference=False)),
@@ -50,7 +67,7 @@ _SCENARIOS: dict[str, tuple[Population, str, Source]] = {
 
 def _trial(rng: np.random.Generator, population: Population, design: str, source: Source) -> np.ndarray:
     study, model = population.study(rng, _ROWS, design)
-    table = model.set_params(external=source(rng, population)).fit(study).summary()
+    table = model.set_params(**source(rng, population)).fit(study).summary()
     table, truth = table.reindex(_TERMS), pd.Series(population.coef, _TERMS)
     covered = ((table.lower <= truth) & (truth <= table.upper)).where(table.estimate.notna())
     return np.array([covered, (table.estimate - truth) ** 2, (table.internal_estimate - truth) ** 2], float)
