@@ -29,6 +29,16 @@ def test_agrees_with_statsmodels(name, link):
     np.testing.assert_allclose(fit.cov, peer.cov_params(), rtol=1e-7)
 
 
+@pytest.mark.parametrize(
+    ("name", "link", "coef", "usual"), [("binomial", "log", [-0.5, 0.2], -2.5), ("gamma", "inverse", [0.5, 0.2], 5.0)]
+)
+def test_an_offset_that_takes_the_average_fit_past_the_links_limit(name, link, coef, usual):
+    rng, family = np.random.default_rng(0), get_family(name, link)
+    x, offset = np.c_[np.ones(2000), rng.random(2000)], np.where(np.arange(2000) % 10, usual, 0)
+    mean = family.link.mean(x @ coef + offset)
+    np.testing.assert_allclose(fit_glm(x, mean, family, TERMS[:2], offset=offset).coef, coef, rtol=1e-7)
+
+
 def test_sandwich_agrees_with_statsmodels():
     sample = simulate_glm("binomial", "logit", 500)
     fit = fit_glm(sample.x, sample.y, LOGISTIC, TERMS, sandwich=True)

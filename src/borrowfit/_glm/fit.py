@@ -82,11 +82,14 @@ def _start(sample: Observations, basis: Basis, terms: Sequence[str], n_threads: 
             newton = _newton_step(sums)
             if newton is not None and newton @ sums.gradient < 0.1 * n:
                 return coef, sums
-    target = np.full(n, family.link.predictor(mean))
-    if sample.offset is not None:
-        target -= sample.offset
-    coef = np.linalg.solve(basis.gram, target @ sample.x)
-    return coef, row_sums(sample, coef, n_threads=n_threads)
+    level, offset = np.full(n, family.link.predictor(mean)), sample.offset
+    # An offset can take rows past the limit of a link. Allowing for its extreme keeps them all on one side of `level`.
+    for allowance in (0,) if offset is None else (offset, offset.max(), offset.min()):
+        coef = np.linalg.solve(basis.gram, (level - allowance) @ sample.x)
+        sums = row_sums(sample, coef, n_threads=n_threads)
+        if np.isfinite(sums.value):
+            break
+    return coef, sums
 
 
 def _newton_step(sums: RowSums) -> np.ndarray | None:
