@@ -109,6 +109,17 @@ def test_what_nothing_identifies_is_withheld(external, strata, withheld, method)
             call(CASES)
 
 
+@pytest.mark.parametrize("right", [False, True])
+def test_prevalences_for_strata_from_pandas_cut(right):
+    people = PEOPLE.assign(band=pd.cut(PEOPLE.x, [-9, 0, 9], right=right), code=1 * (PEOPLE.x > 0))
+    rows = people.groupby(["y", "code"]).head(150)
+    by_band, by_code = (
+        model(strata=name, prevalence=people.groupby(name, observed=True).y.mean()).fit(rows).params_
+        for name in ("band", "code")
+    )
+    np.testing.assert_allclose(by_band, by_code, equal_nan=False)
+
+
 def fitted(formula, terms=slice(None), **options):
     coef = bf.External.from_data(formula, BANDED[:30_000], family="binomial", **options).coef
     return bf.External(formula, coef[terms], family="binomial", n=30_000, **options)

@@ -96,6 +96,22 @@ def test_agrees_with_gim_on_cases_and_controls(people):
     np.testing.assert_allclose(table.se[1:], se, rtol=0.07)
 
 
+def test_a_wald_test_finds_a_factor_however_the_formula_spells_it(study):
+    plain = logistic(None, "diabetes ~ age * race").fit(study)
+    wrapped = logistic(None, "diabetes ~ C(race) * age").fit(study)
+    for term in ("race", "C(race)", "age:race", "race:age"):
+        np.testing.assert_allclose(wrapped.wald_test(term), plain.wald_test(term), rtol=1e-6)
+        assert wrapped.wald_test(term).df == study.race.nunique() - 1
+
+
+@pytest.mark.parametrize("names", [3, [["age"]]])
+def test_names_must_be_text(study, names):
+    with pytest.raises(TypeError, match="terms must be a name or a list"):
+        logistic(None).fit(study).wald_test(names)
+    with pytest.raises(TypeError, match="proxies must be a name or a list"):
+        logistic(None).set_params(proxies=names).fit(study)
+
+
 def test_contrasts_and_wald_tests(study):
     formula = "diabetes ~ age + race + waist"
     model, peer = logistic(None, formula).fit(study), smf.logit(formula, study).fit(disp=0)

@@ -17,9 +17,11 @@ from .._external.arguments import read_number
 from .._glm.families import Family
 from .._glm.fit import GLMFit
 from .inference import WaldTest, bounded_mean, coefficient_table, mean_interval, standard_errors, wald_test
+from .options import read_names
 from .problem import Estimate, Problem
 from .summary import Summary
 
+_LEVEL = re.compile(r"\[.*?\](?=:|$)")
 _UNIDENTIFIED = (
     "A case-control sample does not identify {}, and nothing else given does. Pass prevalence, or a population source "
     "that reports its intercept and, with strata, has terms for them."
@@ -124,8 +126,8 @@ class FittedModel(Borrower):
         """
         self._require_fit()
         names: list[str] = []
-        for term in [terms] if isinstance(terms, str) else terms:
-            levels = [name for name in self._design.names if re.sub(r"\[.*?\](?=:|$)", "", name) == term]
+        for term in read_names(terms, "terms"):
+            levels = [name for name in self._design.names if _factors(_LEVEL.sub("", name)) == _factors(term)]
             names += [term] if term in self._design.names else levels or [term]
         fit, loadings = self._fit_in_basis, self._to_terms[self._positions(list(dict.fromkeys(names)))]
         return wald_test(fit.coef, loadings, fit.cov, standard_errors(fit.cov))
@@ -139,6 +141,11 @@ class FittedModel(Borrower):
         if withheld := [term for term in terms if term in self._withheld]:
             raise ValueError(_UNIDENTIFIED.format(listing(withheld)))
         return [names.index(term) for term in terms]
+
+
+def _factors(term: str) -> list[str]:
+    """The sorted factors of a term, without `C()`."""
+    return sorted(re.sub(r"^C\(`?([^,`]+)`?(,.*)?\)$", r"\1", part) for part in term.split(":"))
 
 
 def _in_terms(fit: GLMFit, to_terms: np.ndarray, withheld: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,7 @@
 """The estimator's options, checked against each other and against the sample."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any
 
@@ -25,8 +25,15 @@ def column_name(value: Any, option: str) -> tuple[str, ...]:
     return () if value is None else (value,)
 
 
+def read_names(value: Any, option: str) -> tuple[str, ...]:
+    names = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+    if not all(isinstance(name, str) for name in names):
+        raise TypeError(f"{option} must be a name or a list of names, as in ['age', 'sex'], not {value!r}.")
+    return names
+
+
 def proxy_names(proxies: Any) -> tuple[str, ...]:
-    return (proxies,) if isinstance(proxies, str) else () if proxies is None else tuple(proxies)
+    return () if proxies is None else read_names(proxies, "proxies")
 
 
 def response_name(sample: Sample) -> str:
@@ -135,4 +142,6 @@ def known_prevalence(prevalence: Any, strata: str | None, sample: Sample) -> Ext
                 f"With strata, prevalence must map each level of {strata!r} to its own, because the sample does not "
                 f"say how large the strata are. It lacks {listing(absent)}."
             )
+        # As text, the labels that pd.cut gives are levels of the column, and not bands to cut it into.
+        prevalence = {key if isinstance(key, Real) else str(key): value for key, value in values.items()}
     return External.from_means(response_name(sample), prevalence, by=strata, n=math.inf, name="prevalence")
