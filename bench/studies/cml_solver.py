@@ -55,16 +55,47 @@ def _is_separated(x: np.ndarray, y: np.ndarray, population: Population) -> bool:
     return -best.fun > 1e-6
 
 
+def _log_binomial_loss(coef: np.ndarray, x: np.ndarray, y: np.ndarray) -> float:
+    eta = x @ coef
+    return -eta[y == 1].sum() - np.log(-np.expm1(np.minimum(eta[y == 0], -1e-12))).sum()
+
+
+def _log_binomial_fit(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    start, inside = -2 * np.eye(x.shape[1])[0], optimize.LinearConstraint(x, ub=0)
+    return optimize.minimize(_log_binomial_loss, start, (x, y), "SLSQP", constraints=inside, tol=1e-12).x
+
+
 def _risk_reaches_one(x: np.ndarray, y: np.ndarray) -> bool:
     """Whether the log-binomial likelihood peaks on the edge of its domain."""
+    return (x @ _log_binomial_fit(x, y)).max() > -1e-6
 
-    def loss(coef: np.ndarray) -> float:
-        eta = x @ coef
-        return -eta[y == 1].sum() - np.log(-np.expm1(np.minimum(eta[y == 0], -1e-12))).sum()
 
-    inside = optimize.LinearConstraint(x, ub=0)
-    best = optimize.minimize(loss, -2 * np.eye(x.shape[1])[0], method="SLSQP", constraints=inside, tol=1e-12)
-    return (x @ best.x).max() > -1e-6
+def _constrained_risk_reaches_one(x: np.ndarray, y: np.ndarray, source: bf.External, study: pd.DataFrame) -> bool:
+    """The same for the constrained likelihood, maximised over β, the errors in θ and every row's log mass."""
+    g, reported = study.assign(Intercept=1)[source.coef.index].to_numpy(float), source.coef.to_numpy()
+    (n, k), q, start = x.shape, len(reported), _log_binomial_fit(x, y)
+    own, other = np.exp(x @ start), np.exp(np.minimum(g @ reported, -1e-3))
+    weighted = g.T / (1 - other) ** 2 / n
+    bread = np.linalg.inv((weighted * other * (1 - own)) @ g)
+    meat = (weighted * ((own - other) ** 2 + own * (1 - own))) @ g
+    root = bread @ np.linalg.cholesky(meat) / np.sqrt(source.n)
+
+    def log_risks(point: np.ndarray) -> np.ndarray:
+        return np.array([x @ point[:k], g @ (reported + root @ point[k : k + q])])
+
+    def loss(point: np.ndarray) -> float:
+        errors, log_mass = point[k : k + q], point[k + q :]
+        return _log_binomial_loss(point[:k], x, y) + errors @ errors / 2 + np.sum(np.exp(log_mass) - log_mass)
+
+    def score(point: np.ndarray) -> np.ndarray:
+        own, other = np.exp(np.minimum(log_risks(point), -1e-9))
+        return (np.exp(point[k + q :]) * (own - other) / (1 - other)) @ g
+
+    constraints = [{"type": "eq", "fun": score}, {"type": "ineq", "fun": lambda point: -log_risks(point).ravel()}]
+    best = optimize.minimize(
+        loss, np.pad(start, (0, q + n)), method="SLSQP", constraints=constraints, tol=1e-6, options={"maxiter": 500}
+    )
+    return best.success and log_risks(best.x).max() > -1e-6
 
 
 def _is_impossible(source: bf.External, study: pd.DataFrame) -> bool:
@@ -96,7 +127,8 @@ def _trial(rng: np.random.Generator, sample: tuple[Population, str], scenario: s
             return "failed"
         if _is_impossible(model.external, study):
             return "infeasible"
-        return "risk of 1" if _risk_reaches_one(x, y) else "failed"
+        on_edge = _risk_reaches_one(x, y) or _constrained_risk_reaches_one(x, y, model.external, study)
+        return "risk of 1" if on_edge else "failed"
     finite = np.isfinite(model.params_).all() and np.isfinite(model.cov_.to_numpy()).all()
     return "solved" if finite and not (scenario == "rare level" and _is_separated(x, y, sample[0])) else "failed"
 
