@@ -26,6 +26,7 @@ endif
 # Built once per CPU level, as <name>_<level>; `_native.cpu.load` picks among them.
 hot_modules = [
   '_sums/rho',
+  '_kernel/forms',
   '_kernel/solve',
   '_sums/cells',
   '_sums/columns',

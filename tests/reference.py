@@ -64,3 +64,12 @@ def two_step(points, y, targets, first, second, basis_g, fitted):
 def first_step_objective(points, y, first, mu):
     """(2.4)."""
     return (smoother_matrix(points, points, first) * (y - mu[:, None]) ** 2).sum()
+
+
+def undersmoothed_se(points, residuals, targets, b, c_b, r, variance_bandwidth=None):
+    """Section 2.4 for the Gaussian kernel, with the factor 1 / (n bᵖ) that it omits, and Example 1's ρ."""
+    n, p = points.shape
+    density = kernel_matrix(points, targets, b, shifted=False)[0].sum(axis=1) / (n * (b * np.sqrt(2 * np.pi)) ** p)
+    local = variance_bandwidth and smoother_matrix(points, targets, variance_bandwidth) @ residuals**2
+    noise = np.mean(residuals**2) if variance_bandwidth is None else local
+    return np.sqrt(noise / density * (2 * np.sqrt(np.pi * (1 + r**2))) ** -p / (n * (c_b * b) ** p))

@@ -27,6 +27,19 @@ def test_predictions_agree_with_np(name):
     np.testing.assert_allclose(model.predict(PEOPLE[600:608]), NP[name]["predict"], rtol=1e-9)
 
 
+def test_the_gradient_agrees_with_np():
+    model = bf.KernelRegressor("sbp ~ age + waist", bandwidth=[6, 9], standardize=False).fit(PEOPLE[:600])
+    np.testing.assert_allclose(model.gradient(PEOPLE[600:608]), NP["constant"]["gradient"], rtol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore::borrowfit.BandwidthWarning")
+@pytest.mark.parametrize("degree", [0, 1])
+def test_the_search_reaches_nps_error(degree):
+    model = bf.KernelRegressor("sbp ~ age + waist", bandwidth="cv", degree=degree).fit(PEOPLE[:600])
+    reached = model.cv_results_["mean_squared_error"].min()
+    assert reached == pytest.approx(NP[f"leave_one_out_degree_{degree}"]["mean_squared_error"], rel=1e-6)
+
+
 def test_bandwidths_are_in_standard_deviations(path):
     x, y = noisy(1000)
     x *= [1e-3, 1e4]

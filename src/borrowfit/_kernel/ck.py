@@ -10,9 +10,8 @@ from borrowfit._data import Sample
 from borrowfit._external import Constraint, bind, constrain
 from borrowfit._external.comparison import compare_responses
 
-from . import two_step
-from .local_fit import LocalFit
-from .mixture import Component, Mixture
+from . import two_step, undersmooth
+from .mixture import Mixture
 from .options import read_rule
 from .regressor import KernelRegressor
 from .space import Smoother
@@ -108,7 +107,7 @@ class CKRegressor(Borrower, KernelRegressor):
         if moments is not None and moments.reference is not None:
             raise ValueError("A reference sample applies to CML only. For another population, use from_predictor.")
         moments = self._reconciled(moments, lambda kept: compare_responses(kept.independent(sample.y), sample.y))
-        return None if moments is None else constrain(moments, sample.y)
+        return None if moments is None else constrain(moments, sample.y.copy())
 
     def _fit_two_step(self, sample: Sample, constraint: Constraint | None) -> None:
         options = {"first_bandwidth": self.first_bandwidth, "bandwidth": self.bandwidth}
@@ -122,12 +121,18 @@ class CKRegressor(Borrower, KernelRegressor):
         (first, second), trials = given, None
         if first is None or second is None:
             (first, second), trials = selector.pair(given, "cv" in rules, degree, constraint)
-        self._first, self._y = first, sample.y.copy()
+        self._first, self._imposed = Smoother(first, degree), constraint
         self.first_bandwidth_ = np.array(first)[self._embedding.columns]
-        self.first_step_ = two_step.first_step(space, sample.y, constraint, Smoother(first, degree), selector.tol)
-        fit = LocalFit(space, self.first_step_)
-        tol = selector.tol / 2 * min(1, np.ptp(sample.y) / fit.spans[0])
-        self._keep(Mixture(fit, (Component(Smoother(second, degree), 1.0),), tol, selector.limits), trials)
+        self.first_step_, model = two_step.fit(
+            space, self._y, constraint, self._first, Smoother(second, degree), selector.tol, selector.limits
+        )
+        self._keep(model, trials)
+
+    def _narrowed(self, smoother: Smoother, c_l: Any) -> tuple[Mixture, np.ndarray]:
+        space = self._model.space
+        first = undersmooth.narrowed(self._first, undersmooth.read_constant(c_l, "c_l", 1.0), space.p)
+        _, model = two_step.fit(space, self._y, self._imposed, first, smoother, self._tol, self._model.limits)
+        return model, np.divide(first.bandwidths[: space.p], smoother.bandwidths[: space.p])
 
     def first_step_objective(self, mu: ArrayLike) -> float:
         """The value of (2.4), which `first_step_` minimises under the constraints, at one mean for each fitted row."""
@@ -135,4 +140,4 @@ class CKRegressor(Borrower, KernelRegressor):
         mu = np.asarray(mu, dtype=float)
         if mu.shape != self._y.shape or not np.isfinite(mu).all():
             raise ValueError(f"mu must hold a finite number for each of the {len(self._y)} fitted rows.")
-        return two_step.objective(self._model.fit.space, self._y, self._first, mu, self._model.tol)
+        return two_step.objective(self._model.space, self._y, self._first.bandwidths, mu, self._model.tol)

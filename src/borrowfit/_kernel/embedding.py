@@ -14,6 +14,8 @@ from borrowfit._sums.kernels import Kernel
 
 from .space import Space
 
+_STEP = 1e-5  # in standard deviations: the cube root of machine precision balances truncation against rounding
+
 
 @dataclass(frozen=True, eq=False)
 class Embedding:
@@ -22,13 +24,29 @@ class Embedding:
     named: bool  # whether the transformer sees a frame
     names: tuple[str, ...]  # of the smoothed columns, in the user's order
     columns: np.ndarray  # and where each of those stands in the space
+    steps: tuple[float, ...] = ()  # for central differences of the transformer, along each continuous covariate
 
     def points(self, table: Table, copy: bool = False) -> np.ndarray:
         if self.transformer is not None:
-            return _as_points(self.transformer.transform(_as_given(self.spec, table, self.named)))
+            return self._transformed(self.spec.matrix(table, copy=True))
         points = self.spec.matrix(table, copy=copy)
         # The sums need a continuous column, and a constant one changes nothing.
         return points if self.spec.n_continuous else np.column_stack([np.zeros(len(points)), points])
+
+    def pull_back(self, table: Table, slopes: np.ndarray) -> np.ndarray:
+        """From slopes along the smoothed columns to slopes along the continuous covariates."""
+        p = self.spec.n_continuous
+        if self.transformer is None:
+            return slopes[:, :p]
+        matrix, result = self.spec.matrix(table), np.empty((len(table), p))
+        for axis, step in enumerate(self.steps):
+            above, below = (matrix + sign * step * (np.arange(matrix.shape[1]) == axis) for sign in (1, -1))
+            change = self._transformed(above) - self._transformed(below)
+            result[:, axis] = (slopes * change).sum(axis=1) / (above - below)[:, axis]
+        return result
+
+    def _transformed(self, matrix: np.ndarray) -> np.ndarray:
+        return _as_points(self.transformer.transform(_as_given(self.spec, matrix, self.named)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,11 +71,13 @@ class Training:
             embedding = Embedding(spec, None, table.named, names, order + (spec.n_continuous == 0))
             points = embedding.points(table, copy=True)
         else:
-            given = _as_given(spec, table, table.named)
+            matrix = spec.matrix(table, copy=True)
+            steps = tuple(_STEP * Cloud(matrix, self.n_threads).spread[: spec.n_continuous])
+            given = _as_given(spec, matrix, table.named)
             fitted = clone(self.transformer).fit(given, self.y if rows is None else self.y[rows])
             points = _as_points(fitted.transform(given))
             columns = np.arange(points.shape[1])
-            embedding = Embedding(spec, fitted, table.named, tuple(f"u{i}" for i in columns), columns)
+            embedding = Embedding(spec, fitted, table.named, tuple(f"u{i}" for i in columns), columns, steps)
         levels, ordered = tuple(len(c.levels) for c in categoricals), tuple(c.ordered for c in categoricals)
         return embedding, Space.of(Cloud(points, self.n_threads), self.kernel, levels, ordered, self.standardize)
 
@@ -71,9 +91,8 @@ class Training:
         return fold, fold.targets(embedding.points(self.table.take(test)))
 
 
-def _as_given(spec: CovariateSpec, table: Table, named: bool) -> Any:
+def _as_given(spec: CovariateSpec, matrix: np.ndarray, named: bool) -> Any:
     """The covariates in the user's order, with categories as labels."""
-    matrix = spec.matrix(table, copy=True)
     if not (named or spec.categoricals):
         return matrix
     columns: list[Any] = list(matrix.T)

@@ -25,11 +25,12 @@ _FLOOR = 1e-6
 
 
 class Details(NamedTuple):
-    """A local fit at each target, for the last response, centred and scaled to a range of 1."""
+    """A local fit at each target. `mean` and `coefficients` are the last response's, scaled to a range of 1."""
 
-    fit: np.ndarray  # in the response's own units
+    fits: np.ndarray  # (target, response)
     total: np.ndarray  # Σ K is exp(log_scale) times this
     log_scale: np.ndarray
+    inflation: np.ndarray  # the weight of a row at the target itself, over what degree 0 would give it
     blend: np.ndarray  # the weight on the polynomial, against degree 0
     mean: np.ndarray
     dual: np.ndarray  # the polynomial's weight on row j is K_j φ_jᵀ dual / Σ K
@@ -43,6 +44,12 @@ def products(p: int, degree: int) -> np.ndarray:
     position = {tuple(power): i for i, power in enumerate(powers)}
     basis = powers[: math.comb(p + degree, degree)]
     return np.array([[position[tuple(a + b)] for b in basis] for a in basis], dtype=np.int32)
+
+
+def error_roots(sums: Sums, pairs: np.ndarray) -> np.ndarray:
+    """The moment of φ_a φ_b is within `sums.error` times roots[a] times roots[b]."""
+    errors = sums.output_error[pairs]
+    return (errors / np.sqrt(errors.diagonal())).max(axis=1)
 
 
 class LocalFit:
@@ -67,14 +74,25 @@ class LocalFit:
 
     def predict(self, smoother: Smoother, targets: Cloud, tol: float, leave_out: bool = False) -> np.ndarray:
         """Within `tol` times each response's range, and NaN where the window holds no weight."""
-        fits = self._run(smoother, targets, tol, leave_out, detailed=False)
+        fits = self._run(smoother, targets, tol, leave_out, 0)
         return fits[:, 0] if self.flat else fits
 
     def details(self, smoother: Smoother, targets: Cloud, tol: float) -> Details:
-        results = self._run(smoother, targets, tol, False, detailed=True)[:, len(self.spans) - 1 :]
-        return Details(*results[:, :5].T, *np.split(results[:, 5:], 2, axis=1))
+        k, count = len(products(self.space.p, smoother.degree)), len(self.spans)
+        fits, fields, dual, coefficients = np.split(
+            self._run(smoother, targets, tol, False, 5 + 2 * k), np.cumsum([count, 5, k]), axis=1
+        )
+        return Details(fits, *fields.T, dual=dual, coefficients=coefficients)  # type: ignore[misc]
 
-    def _run(self, smoother: Smoother, targets: Cloud, tol: float, leave_out: bool, detailed: bool) -> np.ndarray:
+    def left_out(self, smoother: Smoother, tol: float) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's fits from the other rows, shape (n, responses), and its leverage: its weight in its own fit."""
+        results = self._run(smoother, self.space.cloud, tol, True, 3)
+        total, log_scale, inflation = results[:, -3:].T
+        others = total * np.exp(log_scale) if log_scale.any() else total
+        own = inflation * self.space.kernel.shape[0] ** self.space.p
+        return results[:, :-3], own / (own + np.abs(others))
+
+    def _run(self, smoother: Smoother, targets: Cloud, tol: float, leave_out: bool, extras: int) -> np.ndarray:
         space, degree = self.space, smoother.degree
         window, pairs = space.window(smoother.bandwidths), products(space.p, degree)
         terms, k, threads = (
@@ -91,12 +109,10 @@ class LocalFit:
             sums_tol = min(tol / 2**degree, 0.1 * math.sqrt(tol * _FLOOR))
 
         def finish(sums: Sums, results: np.ndarray, kept: np.ndarray) -> None:
-            errors = sums.output_error[pairs]
-            roots = (errors / np.sqrt(errors.diagonal())).max(axis=1)
+            roots = error_roots(sums, pairs)
             scratch = aligned(threads_for(len(kept) * k * (k + len(self.spans)), threads), 8 * k * (k + 4))
             _solve.solve(
                 sums, pairs, floors, roots, self.middles, self.spans, MAX_INFLATION, tol, scratch, results, kept
             )
 
-        width = len(self.spans) + detailed * (4 + 2 * k)
-        return self.plan.run(Request(window, terms, sums_tol, finish, width), targets, leave_out)
+        return self.plan.run(Request(window, terms, sums_tol, finish, len(self.spans) + extras), targets, leave_out)

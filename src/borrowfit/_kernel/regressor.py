@@ -1,5 +1,7 @@
 """`KernelRegressor`, and all that `CKRegressor` shares with it."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,12 +9,14 @@ import pandas as pd
 
 from borrowfit._data import CovariateSpec, Sample, Table
 from borrowfit._errors import BandwidthWarning, EmptyWindowWarning, warn
-from borrowfit._estimator import Regressor
+from borrowfit._estimator import Regressor, normal_quantile
 from borrowfit._native.threads import thread_count
 from borrowfit._sums.kernel_sum import checked_tol
 from borrowfit._sums.kernels import kernel_named
 
+from . import undersmooth
 from .embedding import Training
+from .limits import Interval, symmetric, wilson
 from .local_fit import LocalFit
 from .mixture import Component, Mixture
 from .options import check_size, read_bandwidths, read_degree, read_grid, read_rule
@@ -97,7 +101,7 @@ class KernelRegressor(Regressor):
         else:
             smoother, trials = selector.single(rule, degree or 0)
         fit = LocalFit(selector.space, sample.y)
-        self._keep(Mixture(fit, (Component(smoother, 1.0),), selector.tol, selector.limits), trials)
+        self._keep(Mixture((Component(fit, smoother, 1.0),), selector.tol, selector.limits), trials)
 
     def _prepare(self, sample: Sample, searching: bool) -> tuple[Selector, int | None]:
         """Check the shared options and embed the rows."""
@@ -118,6 +122,7 @@ class KernelRegressor(Regressor):
         self._embedding, space = training.embed()
         check_size(space.p, degree or 0)
         grid = None if self.bandwidth_grid is None else read_grid(self.bandwidth_grid, self._embedding, space)
+        self._y, self._binary, self._tol = sample.y.copy(), sample.binary, tol
         limits = (0.0, 1.0) if sample.binary else None
         return Selector(training, space, self.cv, grid, self.random_state, tol, limits), degree
 
@@ -145,7 +150,7 @@ class KernelRegressor(Regressor):
     @property
     def components_(self) -> pd.DataFrame:
         self._require_fit()
-        smoothers, weights = zip(*self._model.components, strict=True)
+        _, smoothers, weights = zip(*self._model.components, strict=True)
         bandwidths, degrees = zip(*smoothers, strict=True)
         return pd.DataFrame(self._by_covariate("bandwidth", bandwidths) | {"degree": degrees, "weight": weights})
 
@@ -163,6 +168,94 @@ class KernelRegressor(Regressor):
 
     def _predict(self, table: Table) -> np.ndarray:
         return _counting_empty(self._model.predict(self._embedding.points(table)))
+
+    def gradient(self, X: Any) -> np.ndarray:
+        """Return the derivative of `predict` along each continuous covariate, in the data's units."""
+        self._require_fit()
+
+        def slopes(table: Table) -> np.ndarray:
+            along_space = self._model.gradient(self._embedding.points(table))
+            return self._embedding.pull_back(table, _counting_empty(along_space))
+
+        return self._by_row(X, slopes, self._embedding.spec.n_continuous)
+
+    def predict_ci(
+        self,
+        X: Any,
+        level: float = 0.95,
+        method: str = "undersmooth",
+        *,
+        c_b: float | None = None,
+        c_l: float | None = None,
+        variance: str | None = None,
+        variance_bandwidth: Any = None,
+    ) -> pd.DataFrame:
+        """Return an estimate of the mean at each row of X, with its standard error and confidence limits.
+
+        Parameters
+        ----------
+        method : {"undersmooth"}
+            Dai and Shao's section 2.4, to which the other options belong.
+        c_b, c_l : float
+            The factors that narrow b, by default 0.8, and the two-step method's l, by default 1.
+        variance : {"local", "constant"}
+            Whether the noise's variance is smoothed from the squared residuals, the default, or is their mean.
+        variance_bandwidth : as `bandwidth`
+            For that smoothing; b by default.
+        """
+        self._require_fit()
+        quantile = normal_quantile(level)
+        if not self._model.space.kernel.positive:
+            raise ValueError("kernel='gaussian4' has no intervals. For low bias, use kernel='gaussian' with degree=2.")
+        if method != "undersmooth":
+            raise ValueError(f"method must be 'undersmooth'; got {method!r}.")
+        interval = self._undersmoothed(quantile, c_b, c_l, variance, variance_bandwidth)
+
+        def compute(table: Table) -> Interval:
+            columns = interval(self._embedding.points(table))
+            _counting_empty(columns[2])
+            return columns
+
+        return self._interval_frame(X, compute)
+
+    def _undersmoothed(
+        self, quantile: float, c_b: Any, c_l: Any, variance: Any, variance_bandwidth: Any
+    ) -> Callable[[np.ndarray], Interval]:
+        model, space = self._model, self._model.space
+        fit, smoother, _ = model.components[0]
+        if len(model.components) > 1 or smoother.degree == 2:
+            raise ValueError(
+                "method='undersmooth' needs one smoother of degree 0 or 1. Fit with bandwidth='cv', or omit method."
+            )
+        if variance not in (None, "local", "constant"):
+            raise ValueError(f"variance must be 'local' or 'constant'; got {variance!r}.")
+        if self._binary and not (variance is None and variance_bandwidth is None):
+            raise ValueError("A 0/1 response's variance follows from its mean. Omit variance and variance_bandwidth.")
+        bandwidths = None if variance == "constant" else smoother.bandwidths
+        if variance_bandwidth is not None:
+            if bandwidths is None:
+                raise ValueError("variance_bandwidth does not apply to variance='constant'. Remove one of them.")
+            bandwidths = read_bandwidths(variance_bandwidth, "variance_bandwidth", self._embedding, space)
+        c_b = undersmooth.read_constant(c_b, "c_b", 0.8)
+        narrow, ratios = self._narrowed(undersmooth.narrowed(smoother, c_b, space.p), c_l)
+
+        def interval(points: np.ndarray) -> Interval:
+            targets, estimate = space.targets(points), narrow.predict(points)
+            unit = undersmooth.unit_variance(fit, smoother.bandwidths, c_b, ratios, targets, self._tol)
+            if self._binary:
+                return wilson(estimate, unit, quantile)
+            residuals = self._y - model.predict(space.cloud.points)
+            noise = undersmooth.noise_variance(space, residuals, bandwidths, targets, self._tol)
+            return symmetric(estimate, np.maximum(noise, np.finfo(float).tiny) * unit, quantile)
+
+        return interval
+
+    def _narrowed(self, smoother: Smoother, c_l: Any) -> tuple[Mixture, np.ndarray]:
+        """The model with this last smoother, and l / b for each continuous column."""
+        if c_l is not None:
+            raise ValueError("c_l applies to CKRegressor(method='two-step') only. Remove it.")
+        component = self._model.components[0]._replace(smoother=smoother)
+        return replace(self._model, components=(component,)), np.zeros(self._model.space.p)
 
 
 def _counting_empty(values: np.ndarray) -> np.ndarray:

@@ -80,7 +80,7 @@ class Search:
             steps = np.array([-3, -1.5, 1.5, 3, 100]) * SCAN_STEP * (1 if move[:p].any() else 1.5)
             self.score(np.log(self.best.bandwidths) + steps[:, None] * move)
 
-    def refine(self, start: np.ndarray, precision: float = 3e-3) -> None:
+    def refine(self, start: np.ndarray, precision: float = 3e-4) -> None:
         """Quasi-Newton steps, whose cost grows only in proportion to the number of covariates."""
         start = np.clip(start, *self.bounds)
         first = self.moves.argmax(axis=1)

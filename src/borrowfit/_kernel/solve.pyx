@@ -93,7 +93,7 @@ cdef inline void solve_lanes(
             for c in range(b):
                 rows[a * k + c] -= spread * rows[b * k + c]
         # A direction in which the window holds no spread, as on tied values, gets a ridge and so drops out.
-        floor = right[a] * 1e-9 + s.floors[a]
+        floor = vmax(right[a] * 1e-9, splat(s.floors[a]))
         inverse_pivots[a] = splat(1) / vmax(pivot, floor)
         spread = splat(s.error_roots[a])
         for b in range(a):
@@ -131,11 +131,13 @@ cdef inline void solve_lanes(
         results += s.responses
         put(results, s.width, total, count)
         put(results + 1, s.width, fetch(s.log_scale + at, count) if s.log_scale != NULL else splat(0), count)
-        put(results + 2, s.width, blend, count)
-        put(results + 3, s.width, right[0], count)
+        put(results + 2, s.width, where_less(splat(0), blend, blend * (v[0] - 1.0), splat(0)) + 1.0, count)
+    if s.width > s.responses + 3:
+        put(results + 3, s.width, blend, count)
+        put(results + 4, s.width, right[0], count)
         for a in range(k):
-            put(results + 4 + a, s.width, where_less(splat(0), blend, v[a], splat(a == 0)), count)
-            put(results + 4 + k + a, s.width, where_less(splat(0), blend, beta[a], splat(0)), count)
+            put(results + 5 + a, s.width, where_less(splat(0), blend, v[a], splat(a == 0)), count)
+            put(results + 5 + k + a, s.width, where_less(splat(0), blend, beta[a], splat(0)), count)
 
 
 cdef inline void solve_fixed(
@@ -174,8 +176,8 @@ def solve(
 ):
     """Write each response's fit, and flag the targets where all are within `tol`.
 
-    Further columns of `results` get the total weight, its log scale, the blend, the last response's weighted mean, v,
-    and that response's coefficients. `scratch` has 8 k (k + 4) doubles for each thread.
+    Any further columns of `results` get the first three, or all, of the fields that follow `fits` in `Details`.
+    `scratch` has 8 k (k + 4) doubles for each thread.
     """
     cdef const double[:, ::1] values = sums.values
     cdef const double[::1] error = sums.error, mass = sums.mass, log_scale = sums.log_scale

@@ -11,6 +11,7 @@ from borrowfit._sums.cloud import Cloud
 
 from .criteria import Scoring
 from .local_fit import MAX_INFLATION, LocalFit
+from .mixture import Component, Mixture
 from .search import SCAN_STEP, Bounds
 from .space import Smoother, Space
 from .splits import Folds, Split
@@ -33,6 +34,21 @@ def first_step(
     # The projection moves a row by at most the norm of its row of the basis times the norm of the errors.
     amplification = 1 + math.sqrt(len(y) * np.einsum("ij,ij->i", constraint.basis, constraint.basis).max())
     return constraint.project(LocalFit(space, y).predict(smoother, space.cloud, tol / 2 / amplification))
+
+
+def fit(
+    space: Space,
+    y: np.ndarray,
+    constraint: Constraint | None,
+    first: Smoother,
+    second: Smoother,
+    tol: float,
+    limits: tuple[float, float] | None,
+) -> tuple[np.ndarray, Mixture]:
+    """The first step's values, and the model (2.7) that smooths them."""
+    values = first_step(space, y, constraint, first, tol)
+    smoothed = LocalFit(space, values)
+    return values, Mixture((Component(smoothed, second, 1.0),), tol / 2 * min(1, np.ptp(y) / smoothed.spans[0]), limits)
 
 
 def objective(space: Space, y: np.ndarray, bandwidths: Bandwidths, mu: np.ndarray, tol: float) -> float:

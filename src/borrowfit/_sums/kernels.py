@@ -1,5 +1,6 @@
 """The kernels on one coordinate. Each is a polynomial times an envelope, which lets one loop serve them all."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,22 @@ class Kernel:
     def __call__(self, z: np.ndarray) -> np.ndarray:
         envelope = np.abs(z) <= 1 if self.compact else np.exp(-0.5 * np.square(z))
         return polyval(z, self.shape) * envelope
+
+    @property
+    def positive(self) -> bool:
+        return self.compact or len(self.shape) == 1
+
+    def moment(self, power: int) -> float:
+        """∫ z**power K(z) dz."""
+        even = [(k, c) for k, c in enumerate(self.shape, power) if k % 2 == 0]
+        if self.compact:
+            return sum(2 * c / (k + 1) for k, c in even)
+        return math.sqrt(2 * math.pi) * sum(c * math.prod(range(1, k, 2)) for k, c in even)
+
+    @property
+    def deviation(self) -> float:
+        """The bandwidth of the Gaussian that smooths about as much as this kernel does at a bandwidth of 1."""
+        return math.sqrt(self.moment(2) / self.moment(0)) if self.compact else 1 / self.shape[0]
 
 
 KERNELS = {

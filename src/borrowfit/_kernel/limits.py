@@ -1,0 +1,19 @@
+"""Confidence limits from an estimate and its variance."""
+
+import numpy as np
+
+Interval = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # estimate, se, lower, upper
+
+
+def symmetric(estimate: np.ndarray, variance: np.ndarray, quantile: np.ndarray | float) -> Interval:
+    se = np.sqrt(variance)
+    return estimate, se, estimate - quantile * se, estimate + quantile * se
+
+
+def wilson(estimate: np.ndarray, per_trial: np.ndarray, quantile: float) -> Interval:
+    """For a risk whose variance is risk × (1 − risk) × `per_trial`. It has width even at an estimate of 0."""
+    risk, per_trial = estimate.clip(0, 1), np.minimum(per_trial, 1e100)
+    pull = quantile**2 * per_trial
+    centre = (risk + pull / 2) / (1 + pull)
+    se = np.sqrt(per_trial * (risk * (1 - risk) + pull / 4)) / (1 + pull)
+    return risk, se, np.clip(centre - quantile * se, 0, risk), np.clip(centre + quantile * se, risk, 1)
