@@ -33,6 +33,7 @@ class Details(NamedTuple):
     inflation: np.ndarray  # the weight of a row at the target itself, over what degree 0 would give it
     blend: np.ndarray  # the weight on the polynomial, against degree 0
     mean: np.ndarray
+    dual_size: np.ndarray  # the weighted mean of (φᵀ dual)², which is dual[0] unless a ridge was needed
     dual: np.ndarray  # the polynomial's weight on row j is K_j φ_jᵀ dual / Σ K
     coefficients: np.ndarray
 
@@ -80,7 +81,7 @@ class LocalFit:
     def details(self, smoother: Smoother, targets: Cloud, tol: float) -> Details:
         k, count = len(products(self.space.p, smoother.degree)), len(self.spans)
         fits, fields, dual, coefficients = np.split(
-            self._run(smoother, targets, tol, False, 5 + 2 * k), np.cumsum([count, 5, k]), axis=1
+            self._run(smoother, targets, tol, False, 6 + 2 * k), np.cumsum([count, 6, k]), axis=1
         )
         return Details(fits, *fields.T, dual=dual, coefficients=coefficients)  # type: ignore[misc]
 

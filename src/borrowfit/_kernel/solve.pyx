@@ -63,7 +63,7 @@ cdef inline vec apply_inverse(
 cdef inline void solve_lanes(
     const Problem* s, Py_ssize_t k, Py_ssize_t at, Py_ssize_t count, vec* scratch, double* results, uint8_t* kept
 ) noexcept nogil:
-    cdef vec* rows = scratch  # the unit lower triangle R with R M Rᵀ diagonal
+    cdef vec* rows = scratch  # the unit lower triangle R with R M Rᵀ diagonal, and on its diagonal the ridge
     cdef vec* inverse_pivots = rows + k * k
     cdef vec* right = inverse_pivots + k
     cdef vec* v = right + k
@@ -95,6 +95,7 @@ cdef inline void solve_lanes(
         # A direction in which the window holds no spread, as on tied values, gets a ridge and so drops out.
         floor = vmax(right[a] * 1e-9, splat(s.floors[a]))
         inverse_pivots[a] = splat(1) / vmax(pivot, floor)
+        rows[a * k + a] = vmax(floor - pivot, splat(0))
         spread = splat(s.error_roots[a])
         for b in range(a):
             spread += vabs(rows[a * k + b]) * s.error_roots[b]
@@ -135,9 +136,13 @@ cdef inline void solve_lanes(
     if s.width > s.responses + 3:
         put(results + 3, s.width, blend, count)
         put(results + 4, s.width, right[0], count)
+        part = v[0]
+        for a in range(1, k):
+            part -= rows[a * k + a] * v[a] * v[a]
+        put(results + 5, s.width, where_less(splat(0), blend, part, splat(1)), count)
         for a in range(k):
-            put(results + 5 + a, s.width, where_less(splat(0), blend, v[a], splat(a == 0)), count)
-            put(results + 5 + k + a, s.width, where_less(splat(0), blend, beta[a], splat(0)), count)
+            put(results + 6 + a, s.width, where_less(splat(0), blend, v[a], splat(a == 0)), count)
+            put(results + 6 + k + a, s.width, where_less(splat(0), blend, beta[a], splat(0)), count)
 
 
 cdef inline void solve_fixed(

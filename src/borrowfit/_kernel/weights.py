@@ -46,7 +46,8 @@ def _slope(fit: LocalFit, smoother: Smoother, targets: Cloud, tol: float, detail
         fading = np.where(dual[0] > MAX_INFLATION, 2 * blend * (mean - beta[0]) / dual[0], 0)
         moments, responses = sums.values[0], sums.values[-len(pairs) :]
         form, size = _bilinear(sums, pairs, dual, blend * beta + fading * dual, targets.threads)
-        reweighted = (1 - blend) * (responses[0] - moments * mean) + fading * dual[0] * moments - form
+        reweighted = (1 - blend) * (responses[0] - moments * mean) - form
+        reweighted += fading * details.dual_size[sums.rows] * moments
         reweighted += blend * np.where(dual != 0, dual * responses, 0).sum(axis=0)
         per_total = _rescaling(sums, details, 1)
         recentred = blend * beta[1 + axis] + 2 * fading * dual[1 + axis] if degree else 0
