@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from borrowfit._sums.cloud import Cloud
-from borrowfit.theory import rho
+from borrowfit._sums.convolution import rho
 
 from .local_fit import LocalFit
 from .space import Smoother, Space

@@ -1,4 +1,4 @@
-"""Asymptotic quantities of the constrained kernel estimator. Equation numbers are Dai and Shao's."""
+"""ρ(r), Dai and Shao's (2.10): the roughness of a kernel convolved with itself at another width."""
 
 import functools
 import math
@@ -10,11 +10,9 @@ import numpy as np
 from numpy.polynomial import chebyshev, legendre
 from numpy.typing import ArrayLike
 
-from ._native import cpu
-from ._native.threads import thread_count
-from ._sums.kernels import kernel_named
-
-__all__ = ["rho"]
+from .._native import cpu
+from .._native.threads import thread_count
+from .kernels import kernel_named
 
 _loops = cpu.load("_sums.rho")
 _GAUSS = legendre.leggauss(_loops.ORDER)
