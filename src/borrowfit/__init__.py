@@ -14,11 +14,14 @@ from ._errors import (
 )
 from ._external import External
 from ._kernel.ck import CKRegressor
+from ._kernel.reduction import SAVE, SIR
 from ._kernel.regressor import KernelRegressor
 from ._kernel.splits import RepeatedSubsampling
 from ._sums.kernel_sum import kernel_sum
 
 __all__ = [
+    "SAVE",
+    "SIR",
     "BandwidthWarning",
     "CKRegressor",
     "CMLRegressor",

@@ -1,0 +1,118 @@
+"""Sufficient dimension reduction: the few combinations of covariates that carry what they say about the response."""
+
+from abc import ABC, abstractmethod
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+# A combination of standardized columns with less than this share of the largest variance is rounding.
+_COLLINEAR = 1e-12
+_SMALLEST_LAST_SLICE = 3
+
+
+def slices(y: np.ndarray, count: int) -> list[np.ndarray]:
+    """Rows in order of y, in slices of about equal size that keep ties together."""
+    order = np.argsort(y, kind="stable")
+    ends = np.append(np.flatnonzero(y[order][1:] != y[order][:-1]) + 1, len(y))
+    if len(ends) <= count:
+        return np.split(order, ends[:-1])
+    cuts = [0]
+    while cuts[-1] + len(y) // count < len(y):
+        cuts.append(ends[np.searchsorted(ends, cuts[-1] + len(y) // count)])
+    return np.split(order, [cut for cut in cuts[1:] if len(y) - cut >= _SMALLEST_LAST_SLICE])
+
+
+class _Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
+    def __init__(self, n_directions: int = 1, n_slices: int = 8) -> None:
+        self.n_directions = n_directions
+        self.n_slices = n_slices
+
+    @abstractmethod
+    def _departure(self, whitened: np.ndarray) -> np.ndarray:
+        """How one slice of the whitened rows differs from them all, as a symmetric matrix."""
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Find the directions. The response may be numbers or labels."""
+        for name, value, low in (("n_directions", self.n_directions, 1), ("n_slices", self.n_slices, 2)):
+            if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < low:
+                raise ValueError(f"{name} must be a whole number, at least {low}; got {value!r}.")
+        # Checking records the columns, so a copy takes that risk and a failure leaves an earlier fit whole.
+        draft = type(self)()
+        X, y = validate_data(draft, X, y, dtype=np.float64, ensure_min_samples=2)
+        numeric = y.dtype.kind in "biuf"
+        parts = slices(y if numeric else pd.factorize(y)[0], self.n_slices if numeric else len(y))
+        if len(parts) < 2:
+            raise ValueError("The response falls into one slice, so it points in no direction. Check that it varies.")
+
+        mean = X.mean(axis=0)
+        scale = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), np.inf)
+        standard = (X - mean) / scale
+        variances, axes = np.linalg.eigh(standard.T @ standard / len(X))
+        kept = variances > _COLLINEAR * variances[-1]
+        if self.n_directions > kept.sum():
+            raise ValueError(
+                f"n_directions={self.n_directions}, but the columns span only {kept.sum()} direction(s) "
+                f"(n_features={X.shape[1]}). Lower it."
+            )
+        whiten = axes[:, kept] / np.sqrt(variances[kept])
+        values, vectors = np.linalg.eigh(
+            sum(len(rows) / len(X) * self._departure(standard[rows] @ whiten) for rows in parts)
+        )
+        in_standard_units = (whiten @ vectors[:, ::-1][:, : self.n_directions]).T
+        largest = np.take_along_axis(in_standard_units, np.abs(in_standard_units).argmax(axis=1)[:, None], axis=1)
+        directions = in_standard_units / scale * np.sign(largest)
+
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update({name: value for name, value in vars(draft).items() if name.endswith("_in_")})
+        self.directions_ = directions / np.linalg.norm(directions, axis=1, keepdims=True)
+        self.eigenvalues_, self.mean_, self._n_features_out = values[::-1].clip(0), mean, self.n_directions
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Return the centred rows' coordinates along the directions."""
+        check_is_fitted(self)
+        return (validate_data(self, X, dtype=np.float64, reset=False) - self.mean_) @ self.directions_.T
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+
+class SIR(_Reduction):
+    """Sliced inverse regression (Li): the directions in which the covariates' mean moves with the response.
+
+    It cannot see a dependence that is symmetric about the mean, such as a parabola.
+
+    Parameters
+    ----------
+    n_directions : int
+    n_slices : int
+        Of the sorted response. Ties stay together, and labels each get their own.
+
+    Attributes
+    ----------
+    directions_ : array of shape (n_directions, covariates)
+        Each of unit length, in the data's units.
+    eigenvalues_ : array
+        The strength of every direction, kept or not, in decreasing order.
+    """
+
+    def _departure(self, whitened: np.ndarray) -> np.ndarray:
+        return np.outer(mean := whitened.mean(axis=0), mean)
+
+
+class SAVE(_Reduction):
+    """Sliced average variance estimation (Cook and Weisberg): the directions in which the covariates' spread changes.
+
+    It sees symmetric dependence too, but needs more rows in each slice. Parameters and attributes are those of `SIR`.
+    """
+
+    def _departure(self, whitened: np.ndarray) -> np.ndarray:
+        centred = whitened - whitened.mean(axis=0)
+        gap = np.eye(centred.shape[1]) - centred.T @ centred / len(centred)
+        return gap @ gap
