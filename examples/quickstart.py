@@ -6,8 +6,8 @@ people = bf.datasets.load_nhanes()
 study, survey = people[:400], people[400:]  # as if only `study` had measured waist
 
 published = bf.External.from_data("sbp ~ age", survey)
-ck = bf.CKRegressor("sbp ~ age + waist", external=published, method="two-step").fit(study)
-print(ck.predict(study[:5]))
+ck = bf.CKRegressor("sbp ~ age + waist", external=published).fit(study)
+print(ck.predict_ci(study[:5]))
 
 registry = bf.External.from_data("diabetes ~ age + sex", survey, family="binomial")
 cml = bf.CMLRegressor("diabetes ~ age + sex + waist", family="binomial", external=registry).fit(study)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from reference import smoother_matrix
 from samples import covariates
-from sklearn.model_selection import KFold
+from sklearn.model_selection import GroupKFold, KFold
 
 import borrowfit as bf
 
@@ -108,3 +108,18 @@ def test_a_vanishing_bandwidth_gives_the_nearest_row(bandwidth):
     x, y = noisy()
     predictions = bf.KernelRegressor(bandwidth=bandwidth, degree=1).fit(x, y).predict(x + 1e-4)
     np.testing.assert_allclose(predictions, y, atol=1e-12)
+
+
+def test_the_gradient_is_in_the_datas_units():
+    model = bf.KernelRegressor("sbp ~ np.log(age) + I(waist^2) + sex", bandwidth=0.5, tol=0).fit(PEOPLE[:300])
+    rows = PEOPLE[300:320]
+    for axis, name in enumerate(["age", "waist"]):
+        above, below = (model.predict(rows.assign(**{name: rows[name] + step})) for step in (1e-3, -1e-3))
+        np.testing.assert_allclose(model.gradient(rows)[:, axis], (above - below) / 2e-3, atol=1e-6)
+
+
+def test_errors_say_how_to_pass_groups_and_labels():
+    with pytest.raises(ValueError, match="groups=groups"):
+        bf.KernelRegressor(cv=GroupKFold()).fit(*noisy())
+    with pytest.raises(ValueError, match="'sex' holds labels"):
+        bf.KernelRegressor("sbp ~ age + sex", transformer=bf.SIR()).fit(PEOPLE[:100])

@@ -92,3 +92,12 @@ def test_external_variables_must_be_covariates():
     for frame in (people, people.drop(columns="bmi")):
         with pytest.raises(ValueError, match=r"(?s)'bmi'.*eleting the term"):
             model.fit(frame)
+
+
+def test_heterogeneity_does_not_excuse_a_value_that_is_imposed_exactly():
+    x, y, *_ = study(200)
+    source = bf.External("y ~ x0", {"Intercept": 5.0, "x0": 0.5}, n=1000, heterogeneity=10)
+    with pytest.warns(bf.ConflictWarning):
+        model = bf.CKRegressor(external=source, method="two-step", bandwidth=0.5, first_bandwidth=0.5).fit(x, y)
+    assert [term for _, term in model.released_] == ["Intercept"]
+    assert abs(model.first_step_.mean() - y.mean()) < 0.1

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from .coding import BasisCoding, Coding, LevelCoding, learn_coding, values_of
-from .columns import as_labels
+from .columns import Labels, as_labels
 from .design import stack_columns
 from .formula import Formula
-from .table import Table
+from .table import Table, as_table
+
+_STEP = 1e-6  # relative, for differences
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,21 @@ class CovariateSpec:
             labels = as_labels(values_of(coding.factor, table))
             columns.append(labels.recode(categorical.levels, categorical.name))
         return stack_columns(columns, len(table), "C")
+
+    def term_slopes(self, table: Table) -> np.ndarray:
+        """The derivative of each continuous term in its variable, or 1 where it has several or none that is numeric."""
+        slopes = [_slope(coding, table) for coding in self.codings[: self.n_continuous]]
+        return np.column_stack(np.broadcast_arrays(*slopes)) if slopes else np.empty(0)
+
+
+def _slope(coding: Coding, table: Table) -> np.ndarray | float:
+    name, *others = coding.factor.variables
+    if others or coding.factor.tree == ("column", name) or isinstance(x := table.column(name), Labels):
+        return 1.0
+    # Moving away from 0 stays inside the domain of a logarithm or a root.
+    step = _STEP * np.where(x == 0, 1, x)
+    here, near, far = (coding.columns(as_table({name: x + k * step}), False)[0] for k in range(3))
+    return (4 * near - 3 * here - far) / (2 * step)
 
 
 def _describe(coding: LevelCoding, table: Table) -> Categorical:

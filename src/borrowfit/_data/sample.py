@@ -50,6 +50,11 @@ class Sample(Rows):
         """Whether every response is 0 or 1."""
         return all(((part == 0) | (part == 1)).all() for part in (self.y[:64], self.y))
 
+    @property
+    def counts(self) -> bool:
+        """Whether every response is a whole number, and none negative."""
+        return all((np.abs(np.rint(part)) == part).all() for part in (self.y[:64], self.y))
+
 
 def complete_rows(table: Table, names: Iterable[str], missing: str, y: Column | None = None) -> Rows:
     """Check the named columns, and `y`, for missing and infinite values."""

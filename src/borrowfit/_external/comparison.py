@@ -7,6 +7,7 @@ import numpy as np
 from numpy.polynomial.legendre import leggauss
 from scipy.linalg import block_diag
 
+from .equations import nearest_means
 from .moments import Moments
 
 # On standardized axes, the Jacobian of a GLM barely changes over a shorter step than this.
@@ -46,7 +47,7 @@ def compare_fitted(
     if moments.linear and np.ptp(variance := variance_at(mean)):
         # On the scale of a risk or rate, a low estimate brings a low variance. Use the reported values' if larger.
         null = moments.solve(mean)
-        shift = np.nan_to_num(_means(*moments.parts(null)) - _means(a, c))
+        shift = np.nan_to_num(nearest_means(*moments.parts(null)) - nearest_means(a, c))
         weight = np.square(shift)
         noise *= max(1, weight @ variance_at(mean + shift) / (weight @ variance or 1))
     external = moments.covariance(theta, mean, variance_at(mean))
@@ -73,7 +74,7 @@ def compare_responses(moments: Moments, y: np.ndarray) -> Comparison:
     null_a, null_c = moments.parts(null)
     variance = np.zeros(len(y))
     for own in (block.columns for block in moments.blocks):
-        fitted, expected = _means(a[:, own], c[:, own]), _means(null_a[:, own], null_c[:, own])
+        fitted, expected = nearest_means(a[:, own], c[:, own]), nearest_means(null_a[:, own], null_c[:, own])
         rows = np.isfinite(fitted + expected)
         variance[rows] = np.maximum(variance[rows], _working_variance(y[rows], fitted[rows], expected[rows]))
     noise = cautious_covariance(a * y[:, None] - c, (null_a.T * variance) @ null_a)
@@ -91,12 +92,6 @@ def _comparison(
     reported = moments.reported
     bread = block_diag(*(np.linalg.pinv(jacobian[b.columns, b.columns], _FLAT) for b in moments.blocks))[reported]
     return Comparison(theta[reported], (theta - moments.coef)[reported], bread @ noise @ bread.T + external)
-
-
-def _means(a: np.ndarray, c: np.ndarray) -> np.ndarray:
-    """The mean that comes nearest to solving each row's equations: a GLM's own, or NaN where there are none."""
-    size = np.einsum("ij,ij->i", a, a)
-    return np.divide(np.einsum("ij,ij->i", a, c), size, out=np.full(len(a), np.nan), where=size > 0)
 
 
 def _working_variance(y: np.ndarray, fitted: np.ndarray, null: np.ndarray) -> np.ndarray:

@@ -55,6 +55,12 @@ class Equations(Protocol):
         """The equations basisᵀu, in the parameters φ with θ = basis @ φ."""
 
 
+def nearest_means(a: np.ndarray, c: np.ndarray) -> np.ndarray:
+    """The mean that comes nearest to solving each row's equations: a GLM's own, or NaN where there are none."""
+    size = np.einsum("ij,ij->i", a, a)
+    return np.divide(np.einsum("ij,ij->i", a, c), size, out=np.full(len(a), np.nan), where=size > 0)
+
+
 @dataclass(frozen=True, eq=False)
 class ScoreEquations:
     """u_j = g_j (α_j μ_j − γ_j), with α = π′/V(π) and γ = α π at the linear predictor offset_j + g_jᵀθ.
@@ -118,13 +124,15 @@ class ScoreEquations:
 
     def guess(self, mu: np.ndarray, theta: np.ndarray, free: np.ndarray) -> np.ndarray:
         low, high = self.family.bounds
-        if not low < mu.mean() < high:
+        if not low <= mu.mean() <= high:
             raise ValueError(
                 f"The response averages {mu.mean():g}, which a {self.family.name} external model cannot give. "
                 "Check the source's family and how the response is coded."
             )
         theta = np.where(free, 0, theta)
-        gap = self.family.link.predictor(mu.mean()) - self.g @ theta - (0 if self.offset is None else self.offset)
+        # A sample without events has its root at infinity, and Newton's method needs a finite start.
+        mean = mu.mean() + ((mu.mean() == low) * 0.5 - (mu.mean() == high) * 0.5) / len(mu)
+        gap = self.family.link.predictor(mean) - self.g @ theta - (0 if self.offset is None else self.offset)
         columns = self.g[:, free]
         theta[free] = np.linalg.lstsq(columns.T @ columns, gap @ columns, rcond=1e-12)[0]
         return theta

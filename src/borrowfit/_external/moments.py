@@ -23,7 +23,7 @@ from scipy.linalg import block_diag
 from .._data import Table
 from .._errors import ConvergenceError
 from .case_control import CaseControlEquations, selected_meat
-from .equations import Equations
+from .equations import Equations, nearest_means
 from .uncertainty import Report
 
 _MAX_STEPS = 100
@@ -73,6 +73,11 @@ class Moments:
         pairs = [block.equations.parts(theta[block.columns]) for block in self.blocks]
         return pairs[0] if len(pairs) == 1 else (np.hstack([a for a, _ in pairs]), np.hstack([c for _, c in pairs]))
 
+    def means(self, theta: np.ndarray) -> np.ndarray:
+        """Each block's own mean at each row, shape (n, blocks), and 0 at rows that it says nothing about."""
+        means = [nearest_means(*block.equations.parts(theta[block.columns])) for block in self.blocks]
+        return np.nan_to_num(np.column_stack(means))
+
     def total(self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         """Σ w_j u_j."""
         return np.concatenate([block.equations.total(theta[block.columns], mu, weights) for block in self.blocks])
@@ -85,6 +90,11 @@ class Moments:
         """The same information on some of the rows, chosen by position or mask."""
         blocks = tuple(replace(block, equations=block.equations.subset(rows)) for block in self.blocks)
         return replace(self, blocks=blocks, reference=self.reference and self.reference.take(rows))
+
+    def without_allowances(self) -> "Moments":
+        """With no variance added for rounding or heterogeneity."""
+        blocks = (replace(b, report=replace(b.report, extra=0 * b.report.extra)) for b in self.blocks)
+        return replace(self, blocks=tuple(blocks))
 
     def release(self, labels: list[tuple[str, str]]) -> "Moments":
         """Treat these terms as unreported. Release first and standardize afterwards."""
@@ -204,7 +214,7 @@ def _newton(
 ) -> np.ndarray:
     """Newton's method with step halving, on parameters that are free of units."""
     total = equations.total(theta, mu, weights)[free]
-    size = np.abs(mu).sum() if weights is None else np.abs(mu) @ weights
+    size = (np.abs(mu).sum() if weights is None else np.abs(mu) @ weights) or 1.0
     for _ in range(_MAX_STEPS):
         jacobian = equations.jacobian(theta, mu, weights)[np.ix_(free, free)]
         if not np.isfinite(jacobian).all():

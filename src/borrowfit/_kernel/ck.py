@@ -7,13 +7,15 @@ from numpy.typing import ArrayLike
 
 from borrowfit._borrower import Borrower
 from borrowfit._data import Sample
-from borrowfit._external import Constraint, bind, constrain
-from borrowfit._external.comparison import compare_responses
+from borrowfit._external import Constraint, Moments, bind, constrain
+from borrowfit._external.comparison import Comparison, compare_responses
 
 from . import two_step, undersmooth
+from .adaptive import Fitted
 from .mixture import Mixture
 from .options import read_rule
 from .regressor import KernelRegressor
+from .robust import Robust
 from .space import Smoother
 
 
@@ -24,10 +26,11 @@ class CKRegressor(Borrower, KernelRegressor):
     ----------
     external : External, list of External, or None
         Their terms must be functions of this model's covariates.
-    method : {"two-step"}
-        The published estimator: smooth at bandwidth l, project onto the constraint, and smooth again at b.
+    method : {"adaptive", "two-step"}
+        "adaptive" weighs the constraint by its precision, smooths around the external trend, and averages over
+        smoothers. "two-step" is the published estimator: smooth at l, project onto the constraint, and smooth at b.
     first_bandwidth : as `bandwidth`
-        l, where `bandwidth` is b. "auto" chooses the best common pair by `cv`, which is 10-fold by default.
+        The two-step method's l, where `bandwidth` is b. "auto" chooses the best common pair, by default by 10 folds.
     overlap : mapping, optional
         The number of people that two named sources share, as in ``{("a", "b"): 1500}``.
     on_conflict : {"release", "raise", "keep"}
@@ -52,7 +55,7 @@ class CKRegressor(Borrower, KernelRegressor):
         formula: str | None = None,
         *,
         external: Any = None,
-        method: str = "two-step",
+        method: str = "adaptive",
         first_bandwidth: Any = "auto",
         overlap: Any = None,
         on_conflict: str = "release",
@@ -91,9 +94,14 @@ class CKRegressor(Borrower, KernelRegressor):
         self.conflict_level = conflict_level
 
     def _fit(self, sample: Sample) -> None:
-        if self.method != "two-step":
-            raise ValueError(f"method must be 'two-step'; got {self.method!r}.")
-        self._fit_two_step(sample, self._constraint(sample))
+        if self.method == "two-step":
+            self._fit_two_step(sample, self._constraint(sample))
+        elif self.method != "adaptive":
+            raise ValueError(f"method must be 'adaptive' or 'two-step'; got {self.method!r}.")
+        elif not (isinstance(self.first_bandwidth, str) and self.first_bandwidth == "auto"):
+            raise ValueError("first_bandwidth applies to method='two-step' only. Add that, or remove first_bandwidth.")
+        else:
+            self._fit_adaptive(sample, self._constraint(sample), self._fit_columns())
 
     def _constraint(self, sample: Sample) -> Constraint | None:
         foreign = [name for name in self._fit_columns() if name not in sample.formula.variables]
@@ -106,7 +114,13 @@ class CKRegressor(Borrower, KernelRegressor):
         moments = bind(self.external, sample, self.overlap)
         if moments is not None and moments.reference is not None:
             raise ValueError("A reference sample applies to CML only. For another population, use from_predictor.")
-        moments = self._reconciled(moments, lambda kept: compare_responses(kept.independent(sample.y), sample.y))
+
+        def compare(kept: Moments) -> Comparison:
+            # The two-step method imposes the values exactly, so an allowance for their error must not excuse them.
+            tested = kept.without_allowances() if self.method == "two-step" else kept
+            return compare_responses(tested.independent(sample.y), sample.y)
+
+        moments = self._reconciled(moments, compare)
         return None if moments is None else constrain(moments, sample.y.copy())
 
     def _fit_two_step(self, sample: Sample, constraint: Constraint | None) -> None:
@@ -121,22 +135,30 @@ class CKRegressor(Borrower, KernelRegressor):
         (first, second), trials = given, None
         if first is None or second is None:
             (first, second), trials = selector.pair(given, "cv" in rules, degree, constraint)
-        self._first, self._imposed = Smoother(first, degree), constraint
+        self._first = Smoother(first, degree)
         self.first_bandwidth_ = np.array(first)[self._embedding.columns]
         self.first_step_, model = two_step.fit(
             space, self._y, constraint, self._first, Smoother(second, degree), selector.tol, selector.limits
         )
-        self._keep(model, trials)
+        # Two smoothings in turn are about as wide as one at the root of their summed squares.
+        both = np.hypot(first, second)
+        both[space.p :] = np.maximum(first, second)[space.p :]
+        robust = Robust(space, self._y, {Smoother(tuple(both.tolist()), degree): 1.0}, constraint, selector.tol)
+        self._keep(Fitted(model, trials, robust))
 
     def _narrowed(self, smoother: Smoother, c_l: Any) -> tuple[Mixture, np.ndarray]:
+        if not hasattr(self, "first_step_"):
+            return super()._narrowed(smoother, c_l)
         space = self._model.space
         first = undersmooth.narrowed(self._first, undersmooth.read_constant(c_l, "c_l", 1.0), space.p)
-        _, model = two_step.fit(space, self._y, self._imposed, first, smoother, self._tol, self._model.limits)
+        _, model = two_step.fit(space, self._y, self._robust.constraint, first, smoother, self._tol, self._model.limits)
         return model, np.divide(first.bandwidths[: space.p], smoother.bandwidths[: space.p])
 
     def first_step_objective(self, mu: ArrayLike) -> float:
         """The value of (2.4), which `first_step_` minimises under the constraints, at one mean for each fitted row."""
         self._require_fit()
+        if not hasattr(self, "first_step_"):
+            raise ValueError("Only method='two-step' has a first step. Fit with that.")
         mu = np.asarray(mu, dtype=float)
         if mu.shape != self._y.shape or not np.isfinite(mu).all():
             raise ValueError(f"mu must hold a finite number for each of the {len(self._y)} fitted rows.")

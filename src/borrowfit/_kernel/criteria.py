@@ -51,19 +51,26 @@ def leave_one_out(space: Space, y: np.ndarray, scoring: Scoring) -> Criterion:
     return criterion
 
 
-def over_splits(training: Training, space: Space, splits: list[Split], scoring: Scoring) -> Criterion:
-    y = training.y
+def fold_fits(
+    training: Training, space: Space, splits: list[Split], responses: np.ndarray
+) -> Folds[tuple[LocalFit, Cloud, np.ndarray]]:
+    """For each split: the fit to its training rows, its test points, and their rows."""
 
-    def prepare(train: np.ndarray, test: np.ndarray) -> tuple[LocalFit, Cloud, np.ndarray, np.ndarray]:
+    def prepare(train: np.ndarray, test: np.ndarray) -> tuple[LocalFit, Cloud, np.ndarray]:
         fold, targets = training.split(space, train, test)
-        return LocalFit(fold, y[train]), targets, y[test], y[train].mean(keepdims=True)
+        return LocalFit(fold, responses[train]), targets, test
 
-    folds = Folds(splits, len(y), prepare)
+    return Folds(splits, len(responses), prepare)
+
+
+def over_splits(training: Training, space: Space, splits: list[Split], scoring: Scoring) -> Criterion:
+    y, mean = training.y, training.y.mean(keepdims=True)
+    folds = fold_fits(training, space, splits, y)
 
     def criterion(smoothers: Sequence[Smoother]) -> np.ndarray:
         losses = np.zeros(len(smoothers))
-        for fit, targets, held_out, mean in folds:
-            losses += [scoring.loss(fit.predict(s, targets, scoring.tol), held_out, mean) for s in smoothers]
+        for fit, targets, test in folds:
+            losses += [scoring.loss(fit.predict(s, targets, scoring.tol), y[test], mean) for s in smoothers]
         return losses / folds.tested
 
     return criterion

@@ -1,6 +1,6 @@
 """From the user's covariates to the space that is smoothed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -33,17 +33,24 @@ class Embedding:
         # The sums need a continuous column, and a constant one changes nothing.
         return points if self.spec.n_continuous else np.column_stack([np.zeros(len(points)), points])
 
+    def reading(self, variables: tuple[str, ...]) -> np.ndarray:
+        """Which columns of the space can depend on these variables."""
+        if self.transformer is not None:
+            return np.ones(len(self.names), bool)
+        used = [not set(coding.factor.variables).isdisjoint(variables) for coding in self.spec.codings]
+        return np.array([False] * (self.spec.n_continuous == 0) + used)
+
     def pull_back(self, table: Table, slopes: np.ndarray) -> np.ndarray:
         """From slopes along the smoothed columns to slopes along the continuous covariates."""
         p = self.spec.n_continuous
         if self.transformer is None:
-            return slopes[:, :p]
+            return slopes[:, :p] * self.spec.term_slopes(table)
         matrix, result = self.spec.matrix(table), np.empty((len(table), p))
         for axis, step in enumerate(self.steps):
             above, below = (matrix + sign * step * (np.arange(matrix.shape[1]) == axis) for sign in (1, -1))
             change = self._transformed(above) - self._transformed(below)
             result[:, axis] = (slopes * change).sum(axis=1) / (above - below)[:, axis]
-        return result
+        return result * self.spec.term_slopes(table)
 
     def _transformed(self, matrix: np.ndarray) -> np.ndarray:
         return _as_points(self.transformer.transform(_as_given(self.spec, matrix, self.named)))
@@ -80,6 +87,12 @@ class Training:
             embedding = Embedding(spec, fitted, table.named, tuple(f"u{i}" for i in columns), columns, steps)
         levels, ordered = tuple(len(c.levels) for c in categoricals), tuple(c.ordered for c in categoricals)
         return embedding, Space.of(Cloud(points, self.n_threads), self.kernel, levels, ordered, self.standardize)
+
+    def detached(self) -> "Training":
+        """A copy that shares no memory with the user's data."""
+        names = dict.fromkeys(name for coding in self.spec.codings for name in coding.factor.variables)
+        table = Table(self.table.frame(names), tuple(names), self.table.named)
+        return replace(self, table=table, y=self.y.copy())
 
     def split(self, space: Space, train: np.ndarray, test: np.ndarray) -> tuple[Space, Cloud]:
         """A fold's training space and test points, given the space of all the rows."""

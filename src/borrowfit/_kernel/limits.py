@@ -1,6 +1,7 @@
 """Confidence limits from an estimate and its variance."""
 
 import numpy as np
+from scipy.special import ndtr, stdtrit
 
 Interval = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # estimate, se, lower, upper
 
@@ -8,6 +9,21 @@ Interval = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # estimate, se
 def symmetric(estimate: np.ndarray, variance: np.ndarray, quantile: np.ndarray | float) -> Interval:
     se = np.sqrt(variance)
     return estimate, se, estimate - quantile * se, estimate + quantile * se
+
+
+def student_quantile(normal: float, freedom: np.ndarray) -> np.ndarray:
+    """Student's quantile from the normal one. Interpolating in 1 / freedom is far quicker than inverting each."""
+    inverses = np.linspace(1e-9, 1 / 4, 200)
+    return np.interp(1 / freedom, inverses, -stdtrit(1 / inverses, ndtr(-normal)))
+
+
+def within(interval: Interval, limits: tuple[float, float] | None) -> Interval:
+    """Keep a mean in its range. An estimate outside takes its interval along, so that some width is left."""
+    if limits is None:
+        return interval
+    estimate, se, lower, upper = interval
+    move = estimate.clip(*limits) - estimate
+    return estimate + move, se, (lower + move).clip(*limits), (upper + move).clip(*limits)
 
 
 def wilson(estimate: np.ndarray, per_trial: np.ndarray, quantile: float) -> Interval:

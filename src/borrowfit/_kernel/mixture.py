@@ -17,6 +17,7 @@ class Component(NamedTuple):
     fit: LocalFit  # what is smoothed
     smoother: Smoother
     weight: float
+    around_trend: bool = False  # whether the trend was taken out of it
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,7 @@ class Mixture:
     components: tuple[Component, ...]  # the heaviest first
     tol: float  # for each smoother, as a fraction of the range of what it smooths
     limits: tuple[float, float] | None
+    trend: Component | None = None  # puts back what was taken out
 
     @property
     def space(self) -> Space:
@@ -44,7 +46,7 @@ class Mixture:
         self, evaluate: Callable[[LocalFit, Smoother, Cloud, float], np.ndarray], points: np.ndarray
     ) -> np.ndarray:
         targets, total = self.space.targets(points), None
-        for fit, smoother, weight in self.components:
+        for fit, smoother, weight, _ in filter(None, (*self.components, self.trend)):
             part = evaluate(fit, smoother, targets, self.tol)
             if weight != 1:
                 part *= weight

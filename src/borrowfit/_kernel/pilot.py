@@ -17,6 +17,9 @@ class Pilot(NamedTuple):
     y: np.ndarray
     groups: np.ndarray  # (pilot row, the rows that it stands for)
 
+    def means(self, values: np.ndarray) -> np.ndarray:
+        return values[self.groups].mean(axis=1)
+
 
 def condense(space: Space, y: np.ndarray) -> Pilot | None:
     """Average equal groups of neighbouring rows, or return None for a sample that is small already.

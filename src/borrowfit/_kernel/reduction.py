@@ -40,6 +40,10 @@ class _Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         for name, value, low in (("n_directions", self.n_directions, 1), ("n_slices", self.n_slices, 2)):
             if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < low:
                 raise ValueError(f"{name} must be a whole number, at least {low}; got {value!r}.")
+        if isinstance(X, pd.DataFrame) and len(labelled := X.select_dtypes(["category", "string"]).columns):
+            raise ValueError(
+                f"{type(self).__name__} needs numbers, but {labelled[0]!r} holds labels. Code it as 0 and 1."
+            )
         # Checking records the columns, so a copy takes that risk and a failure leaves an earlier fit whole.
         draft = type(self)()
         X, y = validate_data(draft, X, y, dtype=np.float64, ensure_min_samples=2)

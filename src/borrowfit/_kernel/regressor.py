@@ -10,17 +10,21 @@ import pandas as pd
 from borrowfit._data import CovariateSpec, Sample, Table
 from borrowfit._errors import BandwidthWarning, EmptyWindowWarning, warn
 from borrowfit._estimator import Regressor, normal_quantile
+from borrowfit._external import Constraint
 from borrowfit._native.threads import thread_count
 from borrowfit._sums.kernel_sum import checked_tol
 from borrowfit._sums.kernels import kernel_named
 
 from . import undersmooth
+from .adaptive import Fitted, fit_average, fit_single
+from .averaging import Averager
 from .embedding import Training
-from .limits import Interval, symmetric, wilson
-from .local_fit import LocalFit
-from .mixture import Component, Mixture
+from .ladder import degrees_for
+from .limits import Interval, symmetric, wilson, within
+from .mixture import Mixture
 from .options import check_size, read_bandwidths, read_degree, read_grid, read_rule
-from .selection import Selector, Trials
+from .refits import transformer_variance
+from .selection import Selector
 from .space import Smoother
 
 
@@ -94,14 +98,27 @@ class KernelRegressor(Regressor):
         self.n_threads = n_threads
 
     def _fit(self, sample: Sample) -> None:
+        self._fit_adaptive(sample, None, ())
+
+    def _fit_adaptive(self, sample: Sample, constraint: Constraint | None, external_variables: tuple[str, ...]) -> None:
         rule = read_rule(self.bandwidth, "bandwidth")
         selector, degree = self._prepare(sample, searching=rule is not None)
-        if rule is None:
-            smoother, trials = Smoother(self._given(self.bandwidth, "bandwidth", selector), degree or 0), None
+        if rule == "auto":
+            if not sample.binary and sample.counts:
+                selector = replace(selector, limits=(0.0, np.inf))
+            if not selector.space.kernel.positive:
+                # A signed denominator can come near 0, where a ratio of sums has no bound.
+                selector = replace(selector, limits=(self._y.min(), self._y.max()))
+            averager = Averager(
+                selector.keeping_copies_together(), degrees_for(selector.space) if degree is None else (degree,)
+            )
+            fitted = fit_average(averager, self._y, constraint, self._embedding.reading(external_variables))
+        elif rule is None:
+            smoother = Smoother(self._given(self.bandwidth, "bandwidth", selector), degree or 0)
+            fitted = fit_single(selector, self._y, smoother, None, constraint)
         else:
-            smoother, trials = selector.single(rule, degree or 0)
-        fit = LocalFit(selector.space, sample.y)
-        self._keep(Mixture((Component(fit, smoother, 1.0),), selector.tol, selector.limits), trials)
+            fitted = fit_single(selector, self._y, *selector.single(rule, degree or 0), constraint)
+        self._keep(fitted)
 
     def _prepare(self, sample: Sample, searching: bool) -> tuple[Selector, int | None]:
         """Check the shared options and embed the rows."""
@@ -117,19 +134,23 @@ class KernelRegressor(Regressor):
                 raise ValueError(
                     f"{name} does not apply when the bandwidths are given. Remove it, or use bandwidth='cv'."
                 )
+        if searching and len(sample.y) == 1:
+            raise ValueError("Bandwidths cannot be cross-validated on one row (n_samples=1). Give them as numbers.")
         spec = CovariateSpec.learn(sample.formula, sample.table)
         training = Training(spec, sample.table, sample.y, self.transformer, kernel, self.standardize, self.n_threads)
         self._embedding, space = training.embed()
         check_size(space.p, degree or 0)
         grid = None if self.bandwidth_grid is None else read_grid(self.bandwidth_grid, self._embedding, space)
         self._y, self._binary, self._tol = sample.y.copy(), sample.binary, tol
+        self._training = None if self.transformer is None else training.detached()
         limits = (0.0, 1.0) if sample.binary else None
         return Selector(training, space, self.cv, grid, self.random_state, tol, limits), degree
 
     def _given(self, bandwidth: Any, name: str, selector: Selector) -> tuple[float, ...]:
         return read_bandwidths(bandwidth, name, self._embedding, selector.space)
 
-    def _keep(self, model: Mixture, trials: Trials | None) -> None:
+    def _keep(self, fitted: Fitted) -> None:
+        model, trials, self._robust = fitted
         embedding, heaviest = self._embedding, model.components[0].smoother
         self._model, self._trials, self.transformer_ = model, trials, embedding.transformer
         self.bandwidth_, self.degree_ = np.array(heaviest.bandwidths)[embedding.columns], heaviest.degree
@@ -150,9 +171,10 @@ class KernelRegressor(Regressor):
     @property
     def components_(self) -> pd.DataFrame:
         self._require_fit()
-        _, smoothers, weights = zip(*self._model.components, strict=True)
+        _, smoothers, weights, around = zip(*self._model.components, strict=True)
         bandwidths, degrees = zip(*smoothers, strict=True)
-        return pd.DataFrame(self._by_covariate("bandwidth", bandwidths) | {"degree": degrees, "weight": weights})
+        columns = self._by_covariate("bandwidth", bandwidths) | {"degree": degrees, "weight": weights}
+        return pd.DataFrame(columns | ({"around_trend": around} if any(around) else {}))
 
     @property
     def cv_results_(self) -> pd.DataFrame | None:
@@ -163,6 +185,7 @@ class KernelRegressor(Regressor):
             {} if trials.first_bandwidths is None else self._by_covariate("first_bandwidth", trials.first_bandwidths)
         )
         candidates = {"degree": trials.degrees} | firsts | self._by_covariate("bandwidth", trials.bandwidths)
+        candidates |= {} if trials.around_trend is None else {"around_trend": trials.around_trend}
         table = pd.DataFrame(candidates | {"mean_squared_error": trials.errors})
         return table.sort_values(list(candidates), ignore_index=True)
 
@@ -170,7 +193,10 @@ class KernelRegressor(Regressor):
         return _counting_empty(self._model.predict(self._embedding.points(table)))
 
     def gradient(self, X: Any) -> np.ndarray:
-        """Return the derivative of `predict` along each continuous covariate, in the data's units."""
+        """Return the derivative of `predict` along each continuous covariate, in the data's units.
+
+        A term such as ``np.log(x)`` is differentiated by x, and one of several variables by the term itself.
+        """
         self._require_fit()
 
         def slopes(table: Table) -> np.ndarray:
@@ -183,7 +209,7 @@ class KernelRegressor(Regressor):
         self,
         X: Any,
         level: float = 0.95,
-        method: str = "undersmooth",
+        method: str = "robust",
         *,
         c_b: float | None = None,
         c_l: float | None = None,
@@ -194,8 +220,9 @@ class KernelRegressor(Regressor):
 
         Parameters
         ----------
-        method : {"undersmooth"}
-            Dai and Shao's section 2.4, to which the other options belong.
+        method : {"robust", "undersmooth"}
+            "robust" centres on a bias-corrected estimate, which can differ from `predict`, and takes no constants.
+            "undersmooth" is Dai and Shao's section 2.4, to which the other options belong.
         c_b, c_l : float
             The factors that narrow b, by default 0.8, and the two-step method's l, by default 1.
         variance : {"local", "constant"}
@@ -207,14 +234,21 @@ class KernelRegressor(Regressor):
         quantile = normal_quantile(level)
         if not self._model.space.kernel.positive:
             raise ValueError("kernel='gaussian4' has no intervals. For low bias, use kernel='gaussian' with degree=2.")
-        if method != "undersmooth":
-            raise ValueError(f"method must be 'undersmooth'; got {method!r}.")
-        interval = self._undersmoothed(quantile, c_b, c_l, variance, variance_bandwidth)
+        interval = None
+        if method == "undersmooth":
+            interval = self._undersmoothed(quantile, c_b, c_l, variance, variance_bandwidth)
+        elif method != "robust":
+            raise ValueError(f"method must be 'robust' or 'undersmooth'; got {method!r}.")
+        elif any(option is not None for option in (c_b, c_l, variance, variance_bandwidth)):
+            raise ValueError("c_b, c_l, variance and variance_bandwidth belong to method='undersmooth'. Add that.")
 
         def compute(table: Table) -> Interval:
-            columns = interval(self._embedding.points(table))
+            points, extra = self._embedding.points(table), np.zeros(1)
+            if interval is None and self._training is not None:
+                extra = transformer_variance(self._training, self._model.components[0].smoother, table, self._tol)
+            columns = interval(points) if interval else self._robust.interval(points, quantile, self._binary, extra)
             _counting_empty(columns[2])
-            return columns
+            return within(columns, self._model.limits)
 
         return self._interval_frame(X, compute)
 
@@ -222,8 +256,8 @@ class KernelRegressor(Regressor):
         self, quantile: float, c_b: Any, c_l: Any, variance: Any, variance_bandwidth: Any
     ) -> Callable[[np.ndarray], Interval]:
         model, space = self._model, self._model.space
-        fit, smoother, _ = model.components[0]
-        if len(model.components) > 1 or smoother.degree == 2:
+        fit, smoother, *_ = model.components[0]
+        if len(model.components) > 1 or model.trend or smoother.degree == 2:
             raise ValueError(
                 "method='undersmooth' needs one smoother of degree 0 or 1. Fit with bandwidth='cv', or omit method."
             )
@@ -242,11 +276,13 @@ class KernelRegressor(Regressor):
         def interval(points: np.ndarray) -> Interval:
             targets, estimate = space.targets(points), narrow.predict(points)
             unit = undersmooth.unit_variance(fit, smoother.bandwidths, c_b, ratios, targets, self._tol)
+            # The asymptotic variance vanishes as a window outgrows the data, but no fit beats an overall mean.
+            floor = self._robust.least_variance
             if self._binary:
-                return wilson(estimate, unit, quantile)
+                return wilson(estimate, np.maximum(unit, floor / (self._y.var() or 1)), quantile)
             residuals = self._y - model.predict(space.cloud.points)
             noise = undersmooth.noise_variance(space, residuals, bandwidths, targets, self._tol)
-            return symmetric(estimate, np.maximum(noise, np.finfo(float).tiny) * unit, quantile)
+            return symmetric(estimate, np.maximum(np.maximum(noise, 1e-300) * unit, floor), quantile)
 
         return interval
 

@@ -12,7 +12,7 @@ from .pilot import condense
 from .space import Smoother, Space
 
 SCAN_STEP = math.log(1.6)
-_WIDEST = 50.0  # standard deviations, at which a covariate is smoothed away
+WIDEST = 50.0  # standard deviations, at which a covariate is smoothed away
 _SMALLEST_LAMBDA = 1e-4
 _START_LAMBDA = 0.2
 _DIFFERENCE = 1e-3
@@ -28,7 +28,7 @@ class Bounds(NamedTuple):
     def of(cls, space: Space, common: bool) -> "Bounds":
         # A quarter of the spacing of rows in two dimensions; in one, windows of a few rows.
         low = np.log(space.bulk / (4 * math.sqrt(len(space))))
-        high = np.log(_WIDEST * space.cloud.spread[: space.p] / space.units[: space.p])
+        high = np.log(WIDEST * space.cloud.spread[: space.p] / space.units[: space.p])
         if common:
             low[:], high[:] = low.min(), high.max()
         q = len(space.levels)
@@ -68,7 +68,7 @@ class Search:
         p, (low, high) = self.space.p, self.bounds
         together = np.arange(len(low)) < p
         widest = (high - self.shape)[:p].max()
-        wide = np.linspace(widest, widest - math.log(_WIDEST / 3), 3)
+        wide = np.linspace(widest, widest - math.log(WIDEST / 3), 3)
         self.score(self.shape + wide[:, None] * together)
         ladder = np.arange(wide[-1] - SCAN_STEP, (low - self.shape)[:p].min() - SCAN_STEP, -SCAN_STEP)
         for start in range(0, len(ladder), 2):

@@ -1,17 +1,19 @@
 """From a rule for the bandwidths to the bandwidths themselves, with the record of what was tried."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.model_selection import LeaveOneOut
+from sklearn.model_selection import LeaveOneOut, PredefinedSplit
+from sklearn.utils import check_random_state
 
 from borrowfit._external import Constraint
 
+from .copies import originals
 from .criteria import Criterion, Scoring, leave_one_out, over_splits
 from .embedding import Training
-from .pilot import LARGE_SAMPLE, condense
+from .pilot import LARGE_SAMPLE, Pilot, condense
 from .search import Bounds, minimise
 from .space import Smoother, Space
 from .splits import Split, draw_splits
@@ -20,7 +22,6 @@ from .two_step import Bandwidths, PairCriterion, PairSearch
 _FOLDS = 10
 _PILOT_FOLDS = 5
 _FULL_SCAN_ROWS = 3000  # with more, the criterion is smooth enough to walk down
-_MOST_REFITS = 200  # rows up to which leaving each out may refit a transformer
 # On large samples a search compares errors far larger than this, and gains much speed from it.
 _LARGE_SAMPLE_TOL = 1e-4
 
@@ -33,6 +34,7 @@ class Trials(NamedTuple):
     errors: np.ndarray
     on_bound: np.ndarray  # for each continuous column, whether the best lies at an end of the range searched
     first_bandwidths: np.ndarray | None = None
+    around_trend: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,18 +52,32 @@ class Selector:
         tol = max(self.tol, _LARGE_SAMPLE_TOL) if self.tol and len(self.space) > LARGE_SAMPLE else self.tol
         return Scoring(tol, self.limits, float(np.ptp(self.training.y)) or 1.0)
 
-    def splits(self, default: int) -> list[Split]:
-        if len(self.space) == 1:
-            raise ValueError("Bandwidths cannot be cross-validated on one row (n_samples=1). Give them as numbers.")
-        cv = min(default, len(self.space)) if self.cv is None else self.cv
+    @cached_property
+    def pilot(self) -> Pilot | None:
+        return condense(self.space, self.training.y)
+
+    @cached_property
+    def splits(self) -> list[Split]:
+        cv = min(_FOLDS, len(self.space)) if self.cv is None else self.cv
         return draw_splits(cv, self.space.cloud.points, self.training.y, self.random_state)
 
-    def criterion(self) -> Criterion:
+    def keeping_copies_together(self) -> "Selector":
+        if self.cv is not None or (numbers := originals(self.space.cloud.points, self.training.y)) is None:
+            return self
+        folds = check_random_state(self.random_state).permutation(numbers.max() + 1)[numbers] % _FOLDS
+        return replace(self, cv=PredefinedSplit(folds))
+
+    @property
+    def leaves_one_out(self) -> bool:
+        """Whether one pass gives the criterion. A transformer has to be refitted, so by default it gets folds."""
         n = len(self.space)
         each_row = self.cv is None or isinstance(self.cv, LeaveOneOut) or (isinstance(self.cv, int) and self.cv == n)
-        if each_row and self.training.transformer is None:
+        return each_row and self.training.transformer is None
+
+    def criterion(self) -> Criterion:
+        if self.leaves_one_out:
             return leave_one_out(self.space, self.training.y, self.scoring)
-        return over_splits(self.training, self.space, self.splits(n if n <= _MOST_REFITS else _FOLDS), self.scoring)
+        return over_splits(self.training, self.space, self.splits, self.scoring)
 
     def single(self, rule: str, degree: int) -> tuple[Smoother, Trials]:
         criterion, bounds = self.criterion(), None
@@ -82,11 +98,11 @@ class Selector:
         """(l, b) by (2.12), for those of the two that are not `given`."""
         space, y, scoring = self.space, self.training.y, self.scoring
         split = None if self.training.transformer is None else partial(self.training.split, space)
-        search = PairSearch(PairCriterion(split, y, space, constraint, self.splits(_FOLDS), degree, scoring))
+        search = PairSearch(PairCriterion(split, y, space, constraint, self.splits, degree, scoring))
         bounds = None if self.grid else Bounds.of(space, common=not per_covariate)
         if bounds is None:
             search.score(*([fixed] if fixed else self.grid or [] for fixed in given))
-        elif (pilot := condense(space, y)) is None:
+        elif (pilot := self.pilot) is None:
             self._scan_pairs(search, given, per_covariate, bounds)
         else:
             splits = draw_splits(_PILOT_FOLDS, pilot.space.cloud.points, pilot.y, 0)

@@ -59,10 +59,19 @@ class Space:
     def split(self, train: np.ndarray, test: np.ndarray) -> tuple["Space", Cloud]:
         return self.take(train), self.take(test).cloud
 
+    @property
+    def varies(self) -> np.ndarray:
+        return self.cloud.summary.high > self.cloud.summary.low
+
+    @cached_property
+    def centiles(self) -> np.ndarray:
+        """The 5th, 50th and 95th of each continuous column."""
+        return np.quantile(self.cloud.points[:, : self.p], [0.05, 0.5, 0.95], axis=0)
+
     @cached_property
     def bulk(self) -> np.ndarray:
         """Each continuous column's width in `units`: a standard deviation that outliers cannot inflate."""
-        low, high = np.quantile(self.cloud.points[:, : self.p], [0.05, 0.95], axis=0)
+        low, _, high = self.centiles
         spread = self.cloud.spread[: self.p]
         # Those quantiles are 3.29 standard deviations apart in normal data; halving leaves such data their own.
         return np.where(high > low, np.minimum(spread, (high - low) / 2), spread) / self.units[: self.p]

@@ -45,6 +45,8 @@ def draw_splits(cv: Any, points: np.ndarray, y: np.ndarray, random_state: Any) -
         cv = KFold(int(cv), shuffle=True, random_state=random_state)
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise TypeError(f"cv must be None, a number of folds, a splitter or an iterable of (train, test); got {cv!r}.")
+    if hasattr(cv, "get_metadata_routing") and cv.get_metadata_routing().consumes("split", ["groups"]):
+        raise ValueError("This splitter needs groups. Pass cv=list(splitter.split(X, groups=groups)) instead.")
     splits = [_checked(train, test, n) for train, test in (cv.split(points, y) if hasattr(cv, "split") else cv)]
     if not splits:
         raise ValueError("cv gave no splits. A generator is used up by one fit; pass a list instead.")

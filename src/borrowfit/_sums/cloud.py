@@ -31,7 +31,8 @@ class Ties(NamedTuple):
     numbers: np.ndarray  # each row's place among the distinct ones
 
 
-def _number(points: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray] | None:
+def distinct_rows(points: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray] | None:
+    """The distinct rows and each row's place among them, or None if there are more than `most`."""
     distinct, numbers = np.empty((most, points.shape[1])), np.empty(len(points), dtype=np.int32)
     count = number_rows(points, np.zeros(2 << most.bit_length(), dtype=np.int32), distinct, numbers)
     return None if count < 0 else (distinct[:count].copy(), numbers)
@@ -125,11 +126,11 @@ class Cloud:
         if len(self) <= _SAMPLE:
             return None
         # k draws from D distinct rows repeat about k² / 2D times.
-        found = _number(self.sample, _SAMPLE)
+        found = distinct_rows(self.sample, _SAMPLE)
         repeats = 0 if found is None else _SAMPLE - len(found[0])
         if repeats < min(_SAMPLE / 3, 2 + _TIED * _SAMPLE**2 / (2 * len(self))):
             return None
-        found = _number(self.points, min(len(self) // _TIED, 20 * _SAMPLE**2 // repeats))
+        found = distinct_rows(self.points, min(len(self) // _TIED, 20 * _SAMPLE**2 // repeats))
         return None if found is None else Ties(Cloud(found[0], self.n_threads), found[1])
 
     def tree(self, scales: np.ndarray | None) -> Tree:

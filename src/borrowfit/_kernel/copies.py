@@ -1,0 +1,21 @@
+"""Rows that were entered more than once, as in a bootstrap sample. Held out alone, each is predicted by its copy."""
+
+import numpy as np
+
+from borrowfit._sums.cloud import distinct_rows
+
+_FEW = 0.05  # of the rows
+# Rows that share their covariates are copies if they differ in y this much less often than any two rows do.
+_RARELY = 0.1
+
+
+def originals(points: np.ndarray, y: np.ndarray) -> np.ndarray | None:
+    """For each row, the number of the one that it copies; None if few rows are copies, or ties are natural."""
+    most = int((1 - _FEW) * len(y))
+    if (places := distinct_rows(points, most)) is None:
+        return None
+    if (rows := distinct_rows(np.column_stack([points, y]), most)) is None or len(rows[0]) < 10:
+        return None
+    differing = (len(rows[0]) - len(places[0])) / (len(y) - len(places[0]))
+    by_chance = 1 - np.square(np.unique(y, return_counts=True)[1] / len(y)).sum()
+    return rows[1] if differing < _RARELY * by_chance else None

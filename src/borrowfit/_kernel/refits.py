@@ -1,0 +1,25 @@
+"""The error that comes from having fitted the transformer to the same rows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from borrowfit._data import Table
+
+from .embedding import Training
+from .local_fit import LocalFit
+from .space import Smoother
+
+_GROUPS = 10
+
+
+def transformer_variance(training: Training, smoother: Smoother, table: Table, tol: float) -> np.ndarray:
+    """The grouped jackknife. Only the transformer loses each group, so the smoother's own variance is left out."""
+    n, fits = len(training.y), []
+    # Dealing the rows out in order of y makes the groups independent of the rows' order.
+    groups, count = np.argsort(np.argsort(training.y, kind="stable")) % _GROUPS, min(n, _GROUPS)
+    for group in range(count):
+        embedding, part = training.embed(np.flatnonzero(groups != group))
+        space = replace(part, cloud=part.targets(embedding.points(training.table)))
+        fits.append(LocalFit(space, training.y).predict(smoother, space.targets(embedding.points(table)), tol))
+    return np.nan_to_num((count - 1) * np.var(fits, axis=0))
