@@ -1,8 +1,10 @@
-"""The peers and the error measure that cases on a `Sample` share, in the form that ``compare`` takes."""
+"""The peers, sources and error measure that cases on a `Sample` share, in the form that ``compare`` takes."""
 
 import numpy as np
 
+import borrowfit as bf
 from bench import peers
+from bench.shapes import sample
 
 
 def finufft(data):
@@ -13,12 +15,21 @@ def numba(data):
     return "numba loop", lambda: peers.numba_loop(data.x, data.y, data.x, data.bandwidth)
 
 
-def smoothing_error(data, estimates, bandwidth=None):
+def published_line(p):
+    return bf.External.from_data("y ~ x0", sample(10**6, p, seed=1).frame())
+
+
+def fit_and_predict(data, **options):
+    """At the sample's bandwidth, on its own rows."""
+    model = bf.KernelRegressor(bandwidth=data.bandwidth, standardize=False, **options)
+    return lambda: model.fit(data.x, data.y).predict(data.x)
+
+
+def smoothing_error(data, estimates):
     """The worst error of Nadaraya-Watson estimates at the sample's own rows, over the range of y.
 
     Checking every row would be quadratic. This takes 32 arbitrary ones and the 32 most remote, where grids do worst.
     """
     remoteness = np.square(data.x - np.median(data.x, axis=0)).sum(axis=1)
     rows = np.r_[:32, np.argpartition(remoteness, -32)[-32:]]
-    exact = peers.exact(data.x, data.y, data.x[rows], data.bandwidth if bandwidth is None else bandwidth)
-    return np.abs(estimates[rows] - exact).max() / np.ptp(data.y)
+    return np.abs(estimates[rows] - peers.exact(data.x, data.y, data.x[rows], data.bandwidth)).max() / np.ptp(data.y)

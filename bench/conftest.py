@@ -1,5 +1,6 @@
 """The ``compare`` fixture, which times one case, and the table of all cases."""
 
+import math
 import os
 import timeit
 import tracemalloc
@@ -12,6 +13,7 @@ ROWS = pytest.StashKey[list[Row]]()
 # Quick cases get more rounds, until they fill this many seconds.
 SECONDS_PER_CASE = 3.0
 FEWEST_ROUNDS, MOST_ROUNDS = 3, 30
+SLOW_PEER = 15.0  # seconds, from which a peer is timed once
 
 
 def traced(work):
@@ -31,27 +33,26 @@ def compare(benchmark, request):
 
     ``ours`` and ``theirs`` take no arguments; ``error`` takes what ``ours`` returns. The target is a least
     ``speedup`` over the peer, or ``at_most`` so many times the peer's time. A miss is marked, and is not a failure.
+    ``passes`` reports a multiple of the peer's time without a target. ``peer_memory`` is for a peer that is ours too.
     """
 
-    def run(work, ours, *, peer=None, speedup=None, at_most=None, error=None):
+    def run(work, ours, *, peer=None, speedup=None, at_most=None, passes=False, peer_memory=False, error=None):
         if (speedup and at_most) or ((speedup or at_most) and not peer):
             raise TypeError("A target needs a peer, and is either speedup or at_most.")
         peer_name, theirs = peer or (None, None)
         peer_times = []
 
         def time_peer():
-            if theirs:
+            if theirs and not (peer_times and peer_times[0] > SLOW_PEER):
                 peer_times.append(timeit.timeit(theirs, number=1))
 
         # The first calls compile, import and fill caches, so neither time nor memory is taken from them.
         time_peer()
         ours()
-        peer_times.clear()
         start = timeit.default_timer()
         result, peak = traced(ours)
         time_peer()
         rounds = min(max(int(SECONDS_PER_CASE / (timeit.default_timer() - start)), FEWEST_ROUNDS), MOST_ROUNDS)
-        peer_times.clear()
         # Taking turns exposes both sides to the same load and clock speed.
         benchmark.pedantic(ours, setup=time_peer, rounds=rounds)
 
@@ -61,9 +62,10 @@ def compare(benchmark, request):
             peer=peer_name,
             peer_seconds=min(peer_times, default=None),
             speedup=speedup,
-            at_most=at_most,
+            at_most=at_most or (math.inf if passes else None),
             error=float(error(result)) if error else None,
             peak_bytes=peak,
+            peer_bytes=traced(theirs)[1] if peer_memory else None,
         )
         benchmark.extra_info.update(vars(row))
         request.config.stash[ROWS].append(row)

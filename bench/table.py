@@ -1,5 +1,6 @@
 """Measurements as a Markdown table."""
 
+import math
 from dataclasses import dataclass
 
 from borrowfit._native.cpu import LEVEL
@@ -18,6 +19,7 @@ class Row:
     at_most: float | None
     error: float | None
     peak_bytes: int
+    peer_bytes: int | None
 
 
 def _figure(value):
@@ -33,7 +35,11 @@ def _against_peer(row):
         return "", "", "", ""
     if row.at_most:
         ratio = row.seconds / row.peer_seconds
-        wording, target, missed = "as long", f"≤ {row.at_most:g}×", ratio > row.at_most
+        wording, target, missed = (
+            "as long",
+            f"≤ {row.at_most:g}×" if row.at_most < math.inf else "",
+            ratio > row.at_most,
+        )
     else:
         ratio = row.peer_seconds / row.seconds
         wording, target, missed = "as fast", f"≥ {row.speedup:g}×" if row.speedup else "", ratio < (row.speedup or 0)
@@ -42,7 +48,8 @@ def _against_peer(row):
 
 def _cells(row):
     error = "" if row.error is None else f"{row.error:.1e}"
-    return row.work, _duration(row.seconds), *_against_peer(row), error, f"{_figure(row.peak_bytes / 1e6)} MB"
+    growth = f" ({_figure(row.peak_bytes / row.peer_bytes)}×)" if row.peer_bytes else ""
+    return row.work, _duration(row.seconds), *_against_peer(row), error, f"{_figure(row.peak_bytes / 1e6)} MB{growth}"
 
 
 def markdown(rows):

@@ -1,49 +1,78 @@
-import numpy as np
+"""Fits and predictions at a given bandwidth."""
+
+from functools import partial
+
 import pytest
 
 import borrowfit as bf
-from bench.cases import finufft, smoothing_error
-from bench.shapes import sample
+from bench.cases import finufft, fit_and_predict, numba, published_line, smoothing_error
+from bench.shapes import SHAPES, partly_categorical, sample
 
 
-def two_step(p, **options):
-    published = bf.External.from_data("y ~ x0", sample(100_000, p, seed=1).frame())
-    return bf.CKRegressor(external=published, method="two-step", standardize=False, **options)
+@pytest.mark.parametrize(("n", "p"), [(10**6, 1), (10**6, 2), (10**6, 3), (10**7, 2)])
+def test_large(compare, n, p):
+    data = sample(n, p)
+    error = partial(smoothing_error, data)
+    compare(f"fit and predict, {data}", fit_and_predict(data), peer=finufft(data), speedup=2, error=error)
+
+
+@pytest.mark.parametrize(("n", "p"), [(200, 2), (2000, 2), (30_000, 5)])
+def test_small(compare, n, p):
+    data = sample(n, p)
+    compare(f"fit and predict, {data}", fit_and_predict(data), peer=numba(data), error=partial(smoothing_error, data))
+
+
+def test_formula(compare):
+    data = sample(10**6, 2)
+    frame, model = data.frame(), bf.KernelRegressor("y ~ x0 + x1", bandwidth=data.bandwidth, standardize=False)
+    work, error = lambda: model.fit(frame).predict(frame), partial(smoothing_error, data)
+    compare(f"fit and predict by formula, {data}", work, peer=finufft(data), speedup=2, error=error)
 
 
 @pytest.mark.parametrize("p", [1, 2, 3])
-def test_given_bandwidth(compare, p):
-    data = sample(10**6, p)
-    model = bf.KernelRegressor(bandwidth=data.bandwidth, standardize=False)
-    compare(
-        f"`KernelRegressor` fit and predict, {data}",
-        lambda: model.fit(data.x, data.y).predict(data.x),
-        peer=finufft(data),
-        speedup=2,
-        error=lambda estimates: smoothing_error(data, estimates),
-    )
+@pytest.mark.parametrize("shape", [shape for shape in SHAPES if shape != "normal"])
+def test_shapes(compare, shape, p):
+    data, normal = sample(10**6, p, shape), ("normal data", fit_and_predict(sample(10**6, p)))
+    compare(f"{shape}, {data}", fit_and_predict(data), peer=normal, at_most=3, error=partial(smoothing_error, data))
 
 
-@pytest.mark.parametrize("n", [2000, 10**5, 10**6])
-def test_cross_validated(compare, n):
-    data = sample(n, 2)
-    model = bf.KernelRegressor(bandwidth="cv-common", cv=10, standardize=False)
-    compare(
-        f"`KernelRegressor` 10-fold search and predict, {data}",
-        lambda: model.fit(data.x, data.y).predict(data.x),
-        peer=finufft(data),
-        error=lambda estimates: smoothing_error(data, estimates, np.asarray(model.bandwidth_)[0]),
-    )
+@pytest.mark.parametrize("p", [1, 2, 3])
+def test_partly_categorical(compare, p):
+    data, frame = sample(10**6, p), partly_categorical(10**6, p)
+    x, model = frame.drop(columns="y"), bf.KernelRegressor(bandwidth=[*[data.bandwidth] * p, 0.1], standardize=False)
+    normal = "normal data", fit_and_predict(data)
+    compare(f"with four categories, {data}", lambda: model.fit(x, frame["y"]).predict(x), peer=normal, at_most=3)
 
 
-def test_two_step_given_bandwidths(compare):
+@pytest.mark.parametrize("degree", [1, 2])
+def test_local_polynomials(compare, degree):
     data = sample(10**6, 2)
-    model = two_step(2, bandwidth=data.bandwidth, first_bandwidth=data.bandwidth)
-    compare(f"two-step fit and predict, {data}", lambda: model.fit(data.x, data.y).predict(data.x), peer=finufft(data))
+    compare(f"degree {degree}, {data}", fit_and_predict(data, degree=degree), peer=finufft(data), passes=True)
 
 
-@pytest.mark.parametrize(("n", "passes"), [(2000, None), (10**5, None), (10**6, 100)])
-def test_two_step_cross_validated(compare, n, passes):
-    data = sample(n, 2)
-    model = two_step(2)
-    compare(f"two-step 10-fold search, {data}", lambda: model.fit(data.x, data.y), peer=finufft(data), at_most=passes)
+def test_compact_kernel(compare):
+    data = sample(10**5, 2)
+    compare(f"Epanechnikov, {data}", fit_and_predict(data, kernel="epanechnikov"), peer=finufft(data), passes=True)
+
+
+def test_gradient(compare):
+    data = sample(10**6, 2)
+    model = bf.KernelRegressor(bandwidth=data.bandwidth)
+    compare(
+        f"fit and `gradient`, {data}",
+        lambda: model.fit(data.x, data.y).gradient(data.x),
+        peer=finufft(data),
+        passes=True,
+    )
+
+
+def test_two_step(compare):
+    data = sample(10**6, 2)
+    bandwidths = dict.fromkeys(["bandwidth", "first_bandwidth"], data.bandwidth)
+    model = bf.CKRegressor(external=published_line(2), method="two-step", **bandwidths)
+    compare(
+        f"two-step fit and predict, {data}",
+        lambda: model.fit(data.x, data.y).predict(data.x),
+        peer=finufft(data),
+        passes=True,
+    )

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -17,11 +19,25 @@ def compare_two_columns(compare, work, data, peer, speedup, **options):
     )
 
 
+@pytest.mark.parametrize("n", [10**5, 10**6, 10**7])
 @pytest.mark.parametrize("p", [1, 2, 3])
-def test_default_tol(compare, p):
-    compare_two_columns(compare, "`kernel_sum`", sample(10**6, p), finufft, speedup=2)
+def test_default_tol(compare, n, p):
+    compare_two_columns(compare, "`kernel_sum`", sample(n, p), finufft, speedup=3)
+
+
+@pytest.mark.parametrize(("width", "factor"), [("narrow", 0.2), ("wide", 5)])
+def test_other_bandwidths(compare, width, factor):
+    data = sample(10**6, 2)
+    compare_two_columns(
+        compare, f"`kernel_sum`, {width}", replace(data, bandwidth=data.bandwidth * factor), finufft, None
+    )
 
 
 @pytest.mark.parametrize("p", [2, 5])
 def test_exact(compare, p):
-    compare_two_columns(compare, "`kernel_sum`, `tol=0`", sample(30_000, p), numba, speedup=1, tol=0)
+    compare_two_columns(compare, "`kernel_sum`, `tol=0`", sample(30_000, p), numba, speedup=1.5, tol=0)
+
+
+@pytest.mark.parametrize("p", [4, 5, 6])
+def test_many_covariates(compare, p):
+    compare_two_columns(compare, "`kernel_sum`", sample(30_000, p), numba, speedup=2)

@@ -11,6 +11,7 @@ from ._errors import (
     ConvergenceError,
     EmptyWindowWarning,
     SeparationError,
+    SlowWarning,
 )
 from ._external import External
 from ._kernel.ck import CKRegressor
@@ -33,6 +34,7 @@ __all__ = [
     "KernelRegressor",
     "RepeatedSubsampling",
     "SeparationError",
+    "SlowWarning",
     "datasets",
     "kernel_sum",
     "theory",

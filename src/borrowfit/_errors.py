@@ -32,5 +32,9 @@ class EmptyWindowWarning(UserWarning):
     """The kernel gives some rows no weight to average with, so their predictions are NaN."""
 
 
+class SlowWarning(UserWarning):
+    """The work asked for is quadratic in the rows, and will take over a minute."""
+
+
 class ConflictWarning(UserWarning):
     """The internal data reject some external values, which the fit has set aside."""

@@ -15,6 +15,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
 
 from ._data import Formula, Rows, Sample, Table, as_table, complete_rows, parse_formula, read_sample
+from ._progress import showing
 
 
 def normal_quantile(level: float) -> float:
@@ -25,13 +26,14 @@ def normal_quantile(level: float) -> float:
 
 
 class Regressor(RegressorMixin, BaseEstimator, ABC):
-    """A subclass stores its parameters, `formula` and `missing` among them, and supplies `_fit` and `_predict`.
+    """A subclass stores its parameters, `formula`, `missing` and `progress` among them, and has `_fit` and `_predict`.
 
     Both see complete rows only. `_fit` runs on a fresh copy of the estimator, so it may set attributes as it goes.
     """
 
     formula: str | None
     missing: str
+    progress: bool | str
 
     @abstractmethod
     def _fit(self, sample: Sample) -> None: ...
@@ -70,7 +72,8 @@ class Regressor(RegressorMixin, BaseEstimator, ABC):
         draft.response_labels_ = sample.labels
         if table.named:
             draft.feature_names_in_ = np.array(table.names, dtype=object)
-        draft._fit(sample)
+        with showing(self.progress, f"{type(self).__name__}.fit"):
+            draft._fit(sample)
         draft._fitted_names = (vars(draft).keys() - unfitted) | {"_fitted_names"}
         self.__dict__ = draft.__dict__
         return self
@@ -92,7 +95,9 @@ class Regressor(RegressorMixin, BaseEstimator, ABC):
     def _by_row(self, X: Any, compute: Callable[[Table], np.ndarray], width: int | None = None) -> np.ndarray:
         """Run `compute` on X's complete rows, giving NaN for the others. It returns (m,), or (m, width)."""
         rows = self._read_rows(X)
-        return rows.spread(compute(rows.table) if len(rows.table) else np.empty((0,) if width is None else (0, width)))
+        with showing(self.progress, type(self).__name__):
+            values = compute(rows.table) if len(rows.table) else np.empty((0,) if width is None else (0, width))
+        return rows.spread(values)
 
     def _interval_frame(self, X: Any, compute: Callable[[Table], tuple[np.ndarray, ...]]) -> pd.DataFrame:
         """Build `predict_ci`'s frame from a function that returns the estimate, se, lower and upper limits."""

@@ -97,6 +97,7 @@ class CMLRegressor(FittedModel):
         cov_type: str = "model",
         missing: str = "raise",
         n_threads: int | None = None,
+        progress: bool | str = "auto",
     ) -> None:
         self.formula = formula
         self.family = family
@@ -114,6 +115,7 @@ class CMLRegressor(FittedModel):
         self.cov_type = cov_type
         self.missing = missing
         self.n_threads = n_threads
+        self.progress = progress
 
     def _reserved_columns(self) -> tuple[str, ...]:
         named = options.column_name(self.offset, "offset") + options.column_name(self.strata, "strata")

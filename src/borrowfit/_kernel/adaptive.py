@@ -30,18 +30,19 @@ def fit_single(
     """One smoother, of y or y*."""
     space = selector.space
     robust = Robust(space, y, {smoother: 1.0}, constraint, selector.tol)
-    fit = LocalFit(space, y if robust.shifted is None else robust.shifted.response)
+    fit = LocalFit(space, y if robust.shifted is None else robust.shifted.response, lasting=True)
     return Fitted(_mixture(selector, y, [Component(fit, smoother, 1.0)]), trials, robust)
 
 
 def fit_average(averager: Averager, y: np.ndarray, constraint: Constraint | None, columns: np.ndarray) -> Fitted:
     """`columns` marks those of the space that the sources use."""
     selector, space = averager.selector, averager.selector.space
+    selector.announce(averager.degrees[len(averager.degrees) // 2], 1 if constraint is None else 2)
     plain = averager.average(y)
     weights = {candidate.smoother: weight for candidate, weight in plain.weights.items()}
     robust = Robust(space, y, weights, constraint, selector.tol, plain.noise)
     if constraint is None or robust.shifted is None:
-        fit = LocalFit(space, y)
+        fit = LocalFit(space, y, lasting=True)
         return Fitted(
             _mixture(selector, y, [Component(fit, *item) for item in weights.items()]), _trials(averager, plain), robust
         )
@@ -49,11 +50,12 @@ def fit_average(averager: Averager, y: np.ndarray, constraint: Constraint | None
     response, variance = robust.shifted.response, float(robust.noise.mean())
     trend, extension = trend_values(constraint, robust.shifted), None
     if len(y) * trend.values.var() > max(_NO_TREND * variance, 1e-24 * len(y) * np.square(y).mean()):
-        extension = Component(LocalFit(space, trend.values), follower(selector, trend.values, columns, variance), 0)
-        trend = trend._replace(values=extension.fit.predict(extension.smoother, space.cloud, selector.tol / 20))
+        fit = LocalFit(space, trend.values, lasting=True)
+        extension = Component(fit, follower(selector, trend.values, columns, variance), 0)
+        trend = trend._replace(values=fit.predict(extension.smoother, space.cloud, selector.tol / 20))
     found = averager.average(response, trend if extension else None, plain.seeds + averager.wide_seeds(columns, plain))
     used = {candidate.around_trend for candidate in found.weights}
-    fits = {around: LocalFit(space, response - trend.values if around else response) for around in used}
+    fits = {around: LocalFit(space, response - trend.values if around else response, lasting=True) for around in used}
     components = [Component(fits[c.around_trend], c.smoother, w, c.around_trend) for c, w in found.weights.items()]
     share = sum(component.weight for component in components if component.around_trend)
     extension = extension._replace(weight=share) if extension and share else None

@@ -71,6 +71,7 @@ class CKRegressor(Borrower, KernelRegressor):
         random_state: Any = 0,
         missing: str = "raise",
         n_threads: int | None = None,
+        progress: bool | str = "auto",
     ) -> None:
         super().__init__(
             formula,
@@ -85,6 +86,7 @@ class CKRegressor(Borrower, KernelRegressor):
             random_state=random_state,
             missing=missing,
             n_threads=n_threads,
+            progress=progress,
         )
         self.external = external
         self.method = method

@@ -10,6 +10,7 @@ from borrowfit._native.cpu import load
 from borrowfit._native.threads import threads_for
 from borrowfit._sums.buffers import aligned
 from borrowfit._sums.cloud import Cloud
+from borrowfit._sums.forecast import announce
 from borrowfit._sums.plan import SumPlan
 from borrowfit._sums.request import Request, Sums, terms_up_to
 
@@ -54,9 +55,9 @@ def error_roots(sums: Sums, pairs: np.ndarray) -> np.ndarray:
 
 
 class LocalFit:
-    def __init__(self, space: Space, responses: np.ndarray) -> None:
-        """`responses` has shape (n,) or (n, responses), and is copied."""
-        self.space, self.flat = space, responses.ndim == 1
+    def __init__(self, space: Space, responses: np.ndarray, lasting: bool = False) -> None:
+        """`responses` has shape (n,) or (n, responses), and is copied. A `lasting` fit is part of a fitted model."""
+        self.space, self.flat, self.lasting = space, responses.ndim == 1, lasting
         table = np.ascontiguousarray(responses).reshape(len(space), -1)
         low, high, _ = space.targets(table).summary
         if (high / 2 - low / 2).max() > 1e150:
@@ -71,7 +72,12 @@ class LocalFit:
 
     @functools.cached_property
     def plan(self) -> SumPlan:
-        return SumPlan(self.space.cloud, [np.broadcast_to(1.0, len(self.space)), *self.scaled.T])
+        return SumPlan(self.space.cloud, [np.broadcast_to(1.0, len(self.space)), *self.scaled.T], self.lasting)
+
+    def announce(self, smoother: Smoother, targets: Cloud, tol: float, passes: float) -> None:
+        """Give notice of about this many passes."""
+        run, window = functools.partial(self.predict, smoother, tol=tol), self.space.window(smoother.bandwidths)
+        announce(run, self.space.cloud, targets, window, tol, passes)
 
     def predict(self, smoother: Smoother, targets: Cloud, tol: float, leave_out: bool = False) -> np.ndarray:
         """Within `tol` times each response's range, and NaN where the window holds no weight."""

@@ -36,17 +36,19 @@ class Mixture:
         return total if self.limits is None else np.clip(total, *self.limits, out=total)
 
     def gradient(self, points: np.ndarray) -> np.ndarray:
-        slopes = self._sum(gradient, points)
+        slopes = self._sum(gradient, points, 1 + self.space.p)
         if self.limits is not None:
             unclipped = self._sum(LocalFit.predict, points)
             slopes[(unclipped < self.limits[0]) | (unclipped > self.limits[1])] = 0
         return slopes
 
     def _sum(
-        self, evaluate: Callable[[LocalFit, Smoother, Cloud, float], np.ndarray], points: np.ndarray
+        self, evaluate: Callable[[LocalFit, Smoother, Cloud, float], np.ndarray], points: np.ndarray, passes: int = 1
     ) -> np.ndarray:
         targets, total = self.space.targets(points), None
-        for fit, smoother, weight, _ in filter(None, (*self.components, self.trend)):
+        parts = [part for part in (*self.components, self.trend) if part]
+        parts[0].fit.announce(parts[0].smoother, targets, self.tol, passes * len(parts))
+        for fit, smoother, weight, _ in parts:
             part = evaluate(fit, smoother, targets, self.tol)
             if weight != 1:
                 part *= weight

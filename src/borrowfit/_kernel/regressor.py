@@ -23,6 +23,7 @@ from .ladder import degrees_for
 from .limits import Interval, symmetric, wilson, within
 from .mixture import Mixture
 from .options import check_size, read_bandwidths, read_degree, read_grid, read_rule
+from .pilot import LARGE_SAMPLE
 from .refits import transformer_variance
 from .selection import Selector
 from .space import Smoother
@@ -55,6 +56,8 @@ class KernelRegressor(Regressor):
         For drawing folds.
     missing : {"raise", "drop"}
     n_threads : int, optional
+    progress : "auto" or bool
+        "auto" shows a bar on a terminal or in a notebook, once a call has taken two seconds.
 
     Attributes
     ----------
@@ -83,6 +86,7 @@ class KernelRegressor(Regressor):
         random_state: Any = 0,
         missing: str = "raise",
         n_threads: int | None = None,
+        progress: bool | str = "auto",
     ) -> None:
         self.formula = formula
         self.bandwidth = bandwidth
@@ -96,6 +100,7 @@ class KernelRegressor(Regressor):
         self.random_state = random_state
         self.missing = missing
         self.n_threads = n_threads
+        self.progress = progress
 
     def _fit(self, sample: Sample) -> None:
         self._fit_adaptive(sample, None, ())
@@ -153,6 +158,9 @@ class KernelRegressor(Regressor):
         model, trials, self._robust = fitted
         embedding, heaviest = self._embedding, model.components[0].smoother
         self._model, self._trials, self.transformer_ = model, trials, embedding.transformer
+        if trials is not None and len(model.space) > LARGE_SAMPLE:
+            # Beside a search, building the grids costs little, and the first prediction is then as quick as the rest.
+            model.predict(model.space.cloud.points[:1])
         self.bandwidth_, self.degree_ = np.array(heaviest.bandwidths)[embedding.columns], heaviest.degree
         reached = np.flatnonzero(False if trials is None else trials.on_bound)
         self.on_bound_ = [name for name, i in zip(embedding.names, embedding.columns, strict=True) if i in reached]

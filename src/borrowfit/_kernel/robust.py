@@ -109,12 +109,13 @@ class Robust:
     def _fits(self) -> tuple[LocalFit, LocalFit]:
         shifted = self.shifted
         responses = self.y if shifted is None else np.column_stack([shifted.basis, shifted.response])
-        return LocalFit(self.space, responses), LocalFit(self.space, self.noise)
+        return LocalFit(self.space, responses, lasting=True), LocalFit(self.space, self.noise, lasting=True)
 
     def interval(self, points: np.ndarray, quantile: float, binary: bool, extra: np.ndarray) -> Interval:
         """`extra` is further variance, at each point or at all."""
         points = self.warp(points)
         usual, wide = self._smoother(_WIDEST), self._smoother(_WIDEST * _SPARSE_STRETCH)
+        self._fits[0].announce(usual, self.space.targets(points), self.tol, 2)
         found = self._local(usual, points, binary)
         # A sparse place has a large standard error, so it affords more bias. Blending overstates errors a little.
         sparse = np.flatnonzero(found[0] > 1 / _ENOUGH_ROWS)

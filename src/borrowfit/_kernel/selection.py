@@ -9,10 +9,12 @@ from sklearn.model_selection import LeaveOneOut, PredefinedSplit
 from sklearn.utils import check_random_state
 
 from borrowfit._external import Constraint
+from borrowfit._sums.forecast import work_per_target
 
 from .copies import originals
 from .criteria import Criterion, Scoring, leave_one_out, over_splits
 from .embedding import Training
+from .local_fit import LocalFit
 from .pilot import LARGE_SAMPLE, Pilot, condense
 from .search import Bounds, minimise
 from .space import Smoother, Space
@@ -20,6 +22,7 @@ from .splits import Split, draw_splits
 from .two_step import Bandwidths, PairCriterion, PairSearch
 
 _FOLDS = 10
+_PASSES_PER_COLUMN = 20  # in a typical search
 _PILOT_FOLDS = 5
 _FULL_SCAN_ROWS = 3000  # with more, the criterion is smooth enough to walk down
 # On large samples a search compares errors far larger than this, and gains much speed from it.
@@ -74,12 +77,24 @@ class Selector:
         each_row = self.cv is None or isinstance(self.cv, LeaveOneOut) or (isinstance(self.cv, int) and self.cv == n)
         return each_row and self.training.transformer is None
 
+    def announce(self, degree: int, searches: float) -> None:
+        """Give notice of work like that of this many searches, judged by a typical smoother."""
+        space, p = self.space, self.space.p
+        typical = Smoother((*(space.bulk * 2 * len(space) ** (-1 / (p + 4))), *[0.5] * len(space.levels)), degree)
+        passes = searches * (len(self.grid) if self.grid else _PASSES_PER_COLUMN * (len(space.units) + 1))
+        if self.pilot is not None and not self.grid:
+            window = space.window(typical.bandwidths)
+            rough, full = (len(s) * work_per_target(s.cloud, window, self.tol) for s in (self.pilot.space, space))
+            passes = passes * rough / full + 2 * searches
+        LocalFit(space, self.training.y).announce(typical, space.cloud, self.scoring.tol, passes)
+
     def criterion(self) -> Criterion:
         if self.leaves_one_out:
             return leave_one_out(self.space, self.training.y, self.scoring)
         return over_splits(self.training, self.space, self.splits, self.scoring)
 
     def single(self, rule: str, degree: int) -> tuple[Smoother, Trials]:
+        self.announce(degree, 1)
         criterion, bounds = self.criterion(), None
         if self.grid is None:
             search = minimise(criterion, self.space, self.training.y, self.scoring, degree, rule == "cv-common")
@@ -96,6 +111,7 @@ class Selector:
         self, given: list[Bandwidths | None], per_covariate: bool, degree: int, constraint: Constraint | None
     ) -> tuple[tuple[Bandwidths, Bandwidths], Trials]:
         """(l, b) by (2.12), for those of the two that are not `given`."""
+        self.announce(degree, _FOLDS)
         space, y, scoring = self.space, self.training.y, self.scoring
         split = None if self.training.transformer is None else partial(self.training.split, space)
         search = PairSearch(PairCriterion(split, y, space, constraint, self.splits, degree, scoring))

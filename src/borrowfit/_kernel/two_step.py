@@ -47,7 +47,7 @@ def fit(
 ) -> tuple[np.ndarray, Mixture]:
     """The first step's values, and the model (2.7) that smooths them."""
     values = first_step(space, y, constraint, first, tol)
-    smoothed = LocalFit(space, values)
+    smoothed = LocalFit(space, values, lasting=True)
     return values, Mixture((Component(smoothed, second, 1.0),), tol / 2 * min(1, np.ptp(y) / smoothed.spans[0]), limits)
 
 

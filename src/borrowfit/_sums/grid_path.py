@@ -25,7 +25,8 @@ class GridPath:
     """The filtered grids of one region."""
 
     def __init__(self, sources: Cloud, weights: list[np.ndarray], request: Request, region: Region) -> None:
-        self.sources, self.request, self.region, self.made = sources, request, region, region.recipe
+        self.sources, self.region, self.made = sources, region, region.recipe
+        self.window, self.terms = request.window, request.terms
         window, p = request.window, request.window.p
         self.per_unit = window.scales[:p] / self.made.spacing
         self.cells = [int(extent) + 1 for extent in (region.grid_high - region.grid_low) * self.per_unit]
@@ -57,7 +58,7 @@ class GridPath:
         self.upper += (region.dropped + beyond_profile) / self.output_error.min()
 
     def _lattice(self, low: np.ndarray, high: np.ndarray) -> dict[str, Any]:
-        p, levels, origin = len(self.shape), self.request.window.levels, self.region.grid_low
+        p, levels, origin = len(self.shape), self.window.levels, self.region.grid_low
 
         def strides(shape: list[int] | tuple[int, ...], unit: int, length: int) -> list[int]:
             return [unit * math.prod(shape[axis + 1 :]) for axis in range(length)]
@@ -138,7 +139,7 @@ class GridPath:
             room = (shape[axis] + 2 * len(taps)) * min(inner, _convolve.STRIP_WIDTH) + 2 * _convolve.STRIP_WIDTH
             scratch = aligned(threads, whole_lines(room), zeroed=True)
             _convolve.convolve(data.reshape(-1, shape[axis], inner), taps, scratch)
-        window, before = self.request.window, 1
+        window, before = self.window, 1
         for levels, penalty, cap in zip(window.levels, window.scales[window.p :], window.caps[window.p :], strict=True):
             codes = np.arange(levels)
             mixing = np.exp(-0.5 * penalty * np.minimum(np.abs(codes[:, None] - codes), cap))
@@ -148,7 +149,7 @@ class GridPath:
 
     def blocks(self, targets: np.ndarray, only_inside: bool) -> Iterator[Sums]:
         """Sums at the targets. Those outside the region are left out or, unless `only_inside`, given infinite error."""
-        region, terms = self.region, self.request.terms
+        region, terms = self.region, self.terms
         lattice, order = self._lattice(region.low, region.high), None
         if self.in_order and targets is self.sources.points and lattice == self.lattice:
             order = self.rows
@@ -167,7 +168,7 @@ class GridPath:
                     lattice,
                     self.made.order,
                     self.made.gather_tables,
-                    len(set(self.request.window.polynomials)) == 1,
+                    len(set(self.window.polynomials)) == 1,
                     exponents,
                     targets[rows] if order is None else targets,
                     None if order is None else rows,

@@ -1,5 +1,6 @@
 """The engine under its public name."""
 
+from functools import partial
 from numbers import Real
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 from .._native.cpu import load
 from .._native.threads import thread_count, threads_for
 from .cloud import Cloud
+from .forecast import announce
 from .kernels import kernel_named
 from .plan import SumPlan
 from .request import Request, Sums, Window, terms_up_to
@@ -116,5 +118,7 @@ def kernel_sum(
     window = Window.of(shape, np.broadcast_to(bandwidths, p))
     terms = terms_up_to(p, (0,) * len(columns))
     request = Request(window, terms, tol, finish, len(columns), needs_mass=constant < 0)
-    results = SumPlan(origins, columns).run(request, places)
+    run = partial(SumPlan(origins, columns).run, request)
+    announce(run, origins, places, window, tol)
+    results = run(places)
     return results[:, 0] if flat else results

@@ -1,15 +1,17 @@
 """The door to the kernel sums: try the cheapest path first, and redo the targets where its bound fails."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
 
 import numpy as np
 
+from .. import _progress
 from .._native.cpu import load
 from .._native.threads import threads_for
 from .cloud import Cloud
 from .direct_path import DirectPath, near
+from .forecast import work_per_target
 from .grid_path import GridPath
 from .merged_path import MergedPath
 from .regions import choose_regions
@@ -19,13 +21,19 @@ _columns = load("_sums.columns")
 
 # The relative error of a grid is a few hundred times larger at five bandwidths from the sources than among them.
 _SECOND_TRY = 1e-3
+_KEEP_FROM = 20_000  # sources; with fewer, a target summed directly takes no longer than the call itself
+_KEPT_CELLS = 2**20  # or one for each source
 
 
 class SumPlan:
-    """Sources and their weight columns, ready for any kernel, bandwidth and targets."""
+    """Sources and their weight columns, ready for any kernel, bandwidth and targets.
 
-    def __init__(self, sources: Cloud, weights: list[np.ndarray]) -> None:
+    A `lasting` plan expects each request again. It keeps grids that cover its sources, so a few targets cost no pass.
+    """
+
+    def __init__(self, sources: Cloud, weights: list[np.ndarray], lasting: bool = False) -> None:
         self.sources, self.weights = sources, weights
+        self._kept: dict[Hashable, list[GridPath]] | None = {} if lasting and len(sources) >= _KEEP_FROM else None
 
     @cached_property
     def _direct(self) -> DirectPath | MergedPath:
@@ -37,8 +45,13 @@ class SumPlan:
 
         With `leave_out`, the targets are the first rows of the sources, and each omits itself.
         """
-        job = _Job(request, targets, leave_out)
-        if self._use_grids(job, request, 0.0):
+        job = _Job(request, targets, leave_out, work_per_target(self.sources, request.window, request.tol))
+        if kept := self._kept_grids(request):
+            self._read_grids(job, kept, len(kept) > 1)
+            if not job.narrow():
+                return job.results
+        # Grids serve all but the remotest of targets like the sources. If many are left, they lie elsewhere.
+        if (kept and 8 * len(job.targets) < len(targets)) or self._use_grids(job, request, 0.0):
             self._use_neighbours(job)
         elif request.tol > 0 and not request.window.compact:
             job.take(self._direct.blocks(request, job.targets, job.own(), request.tol))
@@ -46,14 +59,26 @@ class SumPlan:
             job.take(self._direct.blocks(request, job.targets, job.own(), 0), final=True)
         return job.results
 
+    def _kept_grids(self, request: Request) -> list[GridPath]:
+        if self._kept is None:
+            return []
+        key = request.window.scales.tobytes(), request.window.polynomials, request.terms, request.tol
+        if key not in self._kept:
+            regions = choose_regions(self.sources, self.sources, request)
+            affordable = sum(region.cells for region in regions) <= max(_KEPT_CELLS, len(self.sources))
+            self._kept[key] = [GridPath(self.sources, self.weights, request, r) for r in regions] if affordable else []
+        return self._kept[key]
+
     def _use_grids(self, job: "_Job", request: Request, dropped: float) -> bool:
         """Serve the targets that repay a grid, and say whether any did."""
-        regions = choose_regions(self.sources, job.targets, request)
-        for region in regions:
-            grid = GridPath(self.sources, self.weights, request, region._replace(dropped=region.dropped + dropped))
-            blocks = grid.blocks(job.targets.points, len(regions) > 1)
-            job.take(_without_own(blocks, request, job.own_weights(self.weights)) if job.leave_out else blocks)
+        regions = [r._replace(dropped=r.dropped + dropped) for r in choose_regions(self.sources, job.targets, request)]
+        self._read_grids(job, (GridPath(self.sources, self.weights, request, r) for r in regions), len(regions) > 1)
         return bool(regions)
+
+    def _read_grids(self, job: "_Job", grids: Iterable[GridPath], several: bool) -> None:
+        for grid in grids:
+            blocks = grid.blocks(job.targets.points, several)
+            job.take(_without_own(blocks, job.request, job.own_weights(self.weights)) if job.leave_out else blocks)
 
     def _use_neighbours(self, job: "_Job") -> None:
         """Serve the targets that the grids left from the sources near them, which saves sorting all the others."""
@@ -95,8 +120,9 @@ def _with_error(blocks: Iterable[Sums], extra: float) -> Iterator[Sums]:
 class _Job:
     """The results so far, and the targets that still lack one."""
 
-    def __init__(self, request: Request, targets: Cloud, leave_out: bool) -> None:
+    def __init__(self, request: Request, targets: Cloud, leave_out: bool, work_per_target: int) -> None:
         self.request, self.targets, self.leave_out = request, targets, leave_out
+        self._work_per_target, self._uncounted = work_per_target, len(targets)
         self.results = np.empty((len(targets), request.width))
         self.source_rows: np.ndarray | None = None  # set while only some of the sources are in use
         self._all, self._done = targets.points, np.zeros(len(targets), dtype=np.uint8)
@@ -127,6 +153,9 @@ class _Job:
 
     def take(self, blocks: Iterable[Sums], final: bool = False) -> None:
         for sums in blocks:
+            counted = min(self._uncounted, len(sums.error))
+            self._uncounted -= counted
+            _progress.advance(counted * self._work_per_target)
             rows = sums.rows if self._rows is None else self._rows[sums.rows]
             if isinstance(rows, slice):
                 self.request.finish(sums, self.results[rows], self._done[rows])

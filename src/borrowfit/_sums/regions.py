@@ -11,7 +11,7 @@ import numpy as np
 
 from .cloud import Cloud
 from .direct_path import pair_cost
-from .request import Request
+from .request import Request, Window
 from .splines import ORDERS, Recipe, recipe
 
 _GRID_SETUP = 3e5
@@ -31,6 +31,7 @@ class Region(NamedTuple):
     grid_high: np.ndarray
     dropped: float  # the most that all sources outside the grid add to any output, per unit weight
     spread_cost: float  # of one point
+    cells: float
 
 
 class _Costs:
@@ -56,9 +57,12 @@ class _Costs:
         halo = self.halo / self.scales
         return np.minimum(low, np.maximum(low - halo, self.low)), np.maximum(high, np.minimum(high + halo, self.high))
 
+    def count(self, made: Recipe, widths: np.ndarray) -> np.ndarray:
+        return self.pairs * self.categories * (np.minimum(widths, 1e9) / made.spacing + made.order).prod(axis=-1)
+
     def cells(self, made: Recipe, widths: np.ndarray) -> np.ndarray:
         """The cost of a grid's cells, for boxes of the given widths in bandwidths."""
-        cells = self.pairs * self.categories * (np.minimum(widths, 1e9) / made.spacing + made.order).prod(axis=-1)
+        cells = self.count(made, widths)
         per_cell = 4 + self.mixing + self.p * (1 + 0.12 * len(made.taps))
         return np.where(cells <= self.max_cells, cells * per_cell, np.inf)
 
@@ -71,20 +75,19 @@ class _Costs:
     def region(self, made: Recipe, low: np.ndarray, high: np.ndarray) -> Region:
         grid_low, grid_high = self.grid_box(low, high)
         whole = (grid_low <= self.low).all() and (grid_high >= self.high).all()
-        return Region(made, low, high, grid_low, grid_high, 0.0 if whole else self.dropped, self.points(made)[0])
+        cells = float(self.count(made, (grid_high - grid_low) * self.scales))
+        return Region(made, low, high, grid_low, grid_high, 0.0 if whole else self.dropped, self.points(made)[0], cells)
+
+
+def grids_serve(window: Window, tol: float) -> bool:
+    return not window.compact and window.p <= 3 and len(window.levels) <= _MAX_CATEGORIES and tol >= _SMALLEST_TOL
 
 
 def choose_regions(sources: Cloud, targets: Cloud, request: Request) -> list[Region]:
     window = request.window
     all_pairs = len(sources) * len(targets) * pair_cost(request)
     least = 2 * _GRID_SETUP + 10 * 4 ** (window.p - 1) * (len(sources) + len(targets))
-    if (
-        window.compact
-        or window.p > 3
-        or len(window.levels) > _MAX_CATEGORIES
-        or request.tol < _SMALLEST_TOL
-        or all_pairs < least
-    ):
+    if all_pairs < least or not grids_serve(window, request.tol):
         return []
     # Merging ties takes about as long as a grid in two dimensions does.
     if (window.p == 3 or request.terms.degree) and _distinct_pairs(sources, targets) * pair_cost(request) < least:
