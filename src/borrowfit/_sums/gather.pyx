@@ -17,7 +17,7 @@ cdef enum:
 
 cdef struct Job:
     Lattice lattice
-    Py_ssize_t order, powers, outputs, stride
+    Py_ssize_t order, powers, axis_step, outputs, stride
     bint simple  # one term, the same table on each axis, and one or two axes
     const double* tables  # (axis, power of z, power of the phase, node)
     const double* points
@@ -162,7 +162,7 @@ cdef inline void gather_batches(
         for i in range(min(stop - start, <Py_ssize_t>BATCH)):
             for power in range(job.powers if read_bounds(job, &at, i, start + i) else 0):
                 corners[count] = store_stencil(
-                    &at, i, job.tables + power * TABLE, job.powers * TABLE, splat(1), stencils + count * size, order, p
+                    &at, i, job.tables + power * TABLE, job.axis_step, splat(1), stencils + count * size, order, p
                 )
                 targets[count], powers[count] = start + i, power
                 count += 1
@@ -224,7 +224,8 @@ def gather(
     cdef double[::1] error = sums.error, mass = sums.mass
     cdef Job job
     cdef Py_ssize_t start, power, term, m = values.shape[1], chunk = CHUNK
-    job.lattice, job.order, job.tables, job.powers = lattice, order, &tables[0, 0, 0, 0], tables.shape[1]
+    job.lattice, job.order, job.tables, job.axis_step = lattice, order, &tables[0, 0, 0, 0], tables.shape[1] * TABLE
+    job.powers = exponents[exponents.shape[0] - 1, 0] + 1
     job.simple = exponents.shape[0] == 1 and same_tables and lattice.p < 3
     job.points, job.rows = &points[0, 0], &rows[0] if rows is not None else NULL
     job.exponents, job.grid, job.upper_bins = &exponents[0, 0], &grid[0], &upper_bins[0]

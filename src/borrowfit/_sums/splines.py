@@ -57,11 +57,19 @@ def _spline_pieces(order: int) -> np.ndarray:
     return pieces
 
 
-def _table(order: int, spacing: float, shape: np.ndarray) -> np.ndarray:
-    table, pieces = np.zeros((_TABLE, _TABLE)), _spline_pieces(order)
-    for k, coefficient in enumerate(hermite_e.poly2herme(shape)[:order]):
-        table[: order - k, :order] += coefficient * spacing**-k * polynomial.polyder(pieces, k)
-    return table
+@functools.cache
+def _derivatives(order: int, shape: tuple[float, ...]) -> np.ndarray:
+    """The spline's derivatives, each times its Hermite polynomial's coefficient in `shape`."""
+    coefficients = hermite_e.poly2herme(shape)[:order]
+    tables = np.zeros((_TABLE, _TABLE, len(coefficients)))
+    for k, coefficient in enumerate(coefficients):
+        tables[: order - k, :order, k] = coefficient * polynomial.polyder(_spline_pieces(order), k)
+    return tables
+
+
+def _table(order: int, spacing: float, shape: tuple[float, ...]) -> np.ndarray:
+    tables = _derivatives(order, shape)
+    return tables @ spacing ** -np.arange(tables.shape[2], dtype=float)
 
 
 def _filter(order: int, spacing: float, reach: float) -> np.ndarray:
@@ -72,30 +80,34 @@ def _filter(order: int, spacing: float, reach: float) -> np.ndarray:
     return np.fft.irfft(gaussian / np.sinc(frequency) ** (2 * order), size)[: math.ceil(reach / spacing) + 1]
 
 
-def _profiles(
-    order: int, spacing: float, taps: np.ndarray, table: np.ndarray, shape: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The worst error and the largest value of shape(z) K(z), for a source 0, 1, 2, ... cells from the target's."""
-    reach = math.ceil(PROFILE_REACH / spacing) + order
-    cells, nodes = np.arange(-reach, reach + 1), np.arange(order)
-    padded = np.pad(taps, (0, reach + order))
-    phases = polynomial.polyvander(_PHASES, order - 1)
-    coupling = padded[np.abs(cells[:, None, None] + nodes - nodes[:, None])]
-    approximate = phases @ table[:order, :order] @ coupling @ (phases @ _spline_pieces(order)).T
-    z = spacing * (cells[:, None, None] + _PHASES - _PHASES[:, None])
-    exact = polynomial.polyval(z, shape) * np.exp(-0.5 * z * z)
-    error, size = np.abs(approximate - exact).max(axis=(1, 2)), np.abs(exact).max(axis=(1, 2))
-    return _BETWEEN_PHASES * np.maximum(error, error[::-1])[reach:], np.maximum(size, size[::-1])[reach:]
+class _Pair:
+    """A source 0, 1, 2, ... cells from a target, at each of their phases. The other side is the mirror image."""
+
+    def __init__(self, order: int, spacing: float, taps: np.ndarray) -> None:
+        cells, nodes = np.arange(math.ceil(PROFILE_REACH / spacing) + order + 1), np.arange(order)
+        padded = np.append(taps, np.zeros(len(cells) + order))
+        self.phases = np.vander(_PHASES, order, increasing=True)
+        filtered = padded[np.abs(np.arange(1 - order, len(cells))[:, None] + nodes)]
+        filtered = filtered @ (self.phases @ _spline_pieces(order)).T
+        self.on_nodes = np.stack([filtered[order - 1 - node :][: len(cells)].T.ravel() for node in nodes])
+        self.z = spacing * (cells + (_PHASES - _PHASES[:, None]).reshape(-1, 1))
+        self.gaussian = np.exp(-0.5 * self.z * self.z)
+
+    def profiles(self, table: np.ndarray, shape: tuple[float, ...]) -> tuple[np.ndarray, np.ndarray]:
+        """The worst error and the largest value of shape(z) K(z) at each distance. A shape is odd or even."""
+        order, exact = len(self.on_nodes), polynomial.polyval(self.z, shape) * self.gaussian
+        approximate = (self.phases @ table[:order, :order] @ self.on_nodes).reshape(exact.shape)
+        return _BETWEEN_PHASES * np.abs(approximate - exact).max(axis=0), np.abs(exact).max(axis=0)
 
 
 def _measure(order: int, spacing: float, reach: float, polynomials: tuple, degree: int) -> Recipe:
     taps = _filter(order, spacing, reach)
-    measured, profile = {}, np.zeros(1)
+    pair, measured, profile = _Pair(order, spacing, taps), {}, np.zeros(1)
     for base in set(polynomials):
         for power in range(degree + 1):
-            shape = np.concatenate([np.zeros(power), base])
+            shape = (0.0,) * power + base
             table = _table(order, spacing, shape)
-            error, size = _profiles(order, spacing, taps, table, shape)
+            error, size = pair.profiles(table, shape)
             # Rounding in sums of many terms, which a derivative's differences amplify.
             height = max(error.max(), 4e-15 * np.abs(table[0]).sum())
             measured[base, power] = table, height, size.max() + height
@@ -108,7 +120,7 @@ def _measure(order: int, spacing: float, reach: float, polynomials: tuple, degre
     width = 2**shift
     upper = maximum_filter1d(profile, 2 * width - 1, mode="mirror")[::width].copy()
     lower = np.exp(-0.5 * (spacing * width * np.arange(1, 2 + 4 / (spacing * width))) ** 2)
-    return Recipe(order, spacing, taps, _table(order, spacing, np.ones(1)), tables, shift, upper, lower, errors, sizes)
+    return Recipe(order, spacing, taps, _table(order, spacing, (1.0,)), tables, shift, upper, lower, errors, sizes)
 
 
 @functools.lru_cache(maxsize=1024)
