@@ -45,14 +45,11 @@ cdef extern from *:
     #define PAIRS(f, a, b) f(a, b, 0)
     #endif
     #define BOTH(a, b, i) a, b
-    #define TWICE(v, first, i) v[first + i], v[first + i]
     #define alternate(a, b) ((vec){PAIRS(BOTH, a, b)})
-    #define doubled(v, upper) __extension__({ vec v_ = (v); \
-        (upper) ? (vec){PAIRS(TWICE, v_, LANES / 2)} : (vec){PAIRS(TWICE, v_, 0)}; })
-    typedef double vec_pair __attribute__((vector_size(16), aligned(8), may_alias));
-    #define pair_totals(v, out) do { vec v_ = (v); vec_pair *h_ = (vec_pair *)&v_; \
-        for (int n_ = LANES / 4; n_; n_ /= 2) for (int i_ = 0; i_ < n_; i_++) h_[i_] += h_[i_ + n_]; \
-        *(vec_pair *)(out) = h_[0]; } while (0)
+    #define ZIP_LOW(a, b, i) a[i], b[i]
+    #define ZIP_HIGH(a, b, i) a[LANES / 2 + i], b[LANES / 2 + i]
+    #define interleave(a, b, upper) __extension__({ vec a_ = (a), b_ = (b); \
+        (upper) ? (vec){PAIRS(ZIP_HIGH, a_, b_)} : (vec){PAIRS(ZIP_LOW, a_, b_)}; })
     /* Inlining with constant arguments is how the loops are specialised, so it must not be left to a heuristic. */
     #undef CYTHON_INLINE
     #define CYTHON_INLINE inline __attribute__((always_inline))
@@ -74,10 +71,9 @@ cdef extern from *:
     vec vmin(vec a, vec b) noexcept nogil
     vec vmax(vec a, vec b) noexcept nogil
     void prefetch(const void* p) noexcept nogil
-    # For two interleaved columns: (a, b, a, b, ...); each lane of one half twice; the even and the odd lanes' totals.
+    # For two interleaved columns: (a, b, a, b, ...); and one half of a interleaved with that half of b.
     vec alternate(double a, double b) noexcept nogil
-    vec doubled(vec v, bint upper) noexcept nogil
-    void pair_totals(vec v, double* out) noexcept nogil
+    vec interleave(vec a, vec b, bint upper) noexcept nogil
 
 
 cdef inline double total(vec v) noexcept nogil:
@@ -86,6 +82,18 @@ cdef inline double total(vec v) noexcept nogil:
     for i in range(1, LANES):
         result += lane(v, i)
     return result
+
+
+cdef inline void transpose(vec* square) noexcept nogil:
+    """LANES vectors, in place, by perfect shuffles."""
+    cdef vec last[8]
+    cdef int _round, i
+    for _round in range(1 + (LANES > 2) + (LANES > 4)):
+        for i in range(LANES):
+            last[i] = square[i]
+        for i in range(LANES // 2):
+            square[2 * i] = interleave(last[i], last[i + LANES // 2], False)
+            square[2 * i + 1] = interleave(last[i], last[i + LANES // 2], True)
 
 
 cdef inline vec exp2(vec x) noexcept nogil:

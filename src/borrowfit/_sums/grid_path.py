@@ -168,7 +168,7 @@ class GridPath:
                     lattice,
                     self.made.order,
                     self.made.gather_tables,
-                    len(set(self.window.polynomials)) == 1,
+                    self.made.parities,
                     exponents,
                     targets[rows] if order is None else targets,
                     None if order is None else rows,

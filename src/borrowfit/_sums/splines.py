@@ -33,6 +33,7 @@ class Recipe:
     taps: np.ndarray
     spread_table: np.ndarray  # (power of the phase, node)
     gather_tables: np.ndarray  # (axis, power of z, power of the phase, node)
+    parities: np.ndarray  # (axis, power of z): −1 for an odd function of z, and 1 for an even one
     bin_shift: int  # sources are counted in bins of 2**bin_shift cells
     upper_taps: np.ndarray  # on the counts, these bound the error's profile from above
     lower_taps: np.ndarray  # and these the kernel from below
@@ -120,7 +121,9 @@ def _measure(order: int, spacing: float, reach: float, polynomials: tuple, degre
     width = 2**shift
     upper = maximum_filter1d(profile, 2 * width - 1, mode="mirror")[::width].copy()
     lower = np.exp(-0.5 * (spacing * width * np.arange(1, 2 + 4 / (spacing * width))) ** 2)
-    return Recipe(order, spacing, taps, _table(order, spacing, (1.0,)), tables, shift, upper, lower, errors, sizes)
+    parities = (-1.0) ** np.add.outer([len(base) - 1 for base in polynomials], np.arange(degree + 1))
+    spread = _table(order, spacing, (1.0,))
+    return Recipe(order, spacing, taps, spread, tables, parities, shift, upper, lower, errors, sizes)
 
 
 @functools.lru_cache(maxsize=1024)
