@@ -12,8 +12,9 @@ from borrowfit.datasets import load_nhanes
 
 
 class LeastSquares(Regressor):
-    def __init__(self, formula=None, *, missing="raise"):
+    def __init__(self, formula=None, *, missing="raise", progress=False):
         self.formula = formula
+        self.progress = progress
         self.missing = missing
 
     def _fit(self, sample):

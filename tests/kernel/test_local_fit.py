@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
-from reference import smoother_matrix, well_conditioned
+from reference import basis, kernel_matrix, smoother_matrix, well_conditioned
 from samples import SHAPES, covariates, queries
 
 from borrowfit._kernel.local_fit import LocalFit
 from borrowfit._kernel.space import Smoother, Space
 from borrowfit._sums.cloud import Cloud
+from borrowfit._sums.direct_path import DirectPath
 from borrowfit._sums.kernels import KERNELS
 
 
@@ -93,3 +94,21 @@ def test_merged_ties_change_nothing(kernel, degree, monkeypatch):
     got = predictions(merged)
     monkeypatch.setattr(Cloud, "ties", None)
     np.testing.assert_allclose(got, predictions(local_fit(points, y, kernel)), rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+@pytest.mark.parametrize("h", [(50,), (50, 0.4), (0.4, 1e4), (20, 70), (6, 0.5), (60, 0.6, 1e3)])
+def test_a_window_wider_than_the_data_stays_on_the_grid(h, degree, grids, monkeypatch):
+    points, summed = covariates("normal", 3000, len(h)), []
+    y, blocks = response(points), DirectPath.blocks
+    monkeypatch.setattr(
+        DirectPath, "blocks", lambda *args, **named: summed.append(len(args[2])) or blocks(*args, **named)
+    )
+    fit = local_fit(points, y)
+    fits = fit.predict(Smoother(h, degree), fit.space.cloud, 1e-7)
+    assert sum(summed) < 600
+    assert np.abs(fits - fit.predict(Smoother(h, degree), fit.space.cloud, 0)).max() <= 1e-7 * np.ptp(y)
+    # Least squares does not depend on the units of its terms, but their conditioning does.
+    weights, z = kernel_matrix(points, points[:5], np.array(h))
+    for weight, terms, got in zip(np.sqrt(weights), basis(z * h, degree), fits, strict=False):
+        assert got == pytest.approx(np.linalg.lstsq(terms * weight[:, None], y * weight, rcond=None)[0][0], abs=1e-6)

@@ -12,6 +12,8 @@ from .space import Smoother, Space
 # In standard deviations. A fit changes slowly with a wide window, so the first steps are longer.
 _WIDE_RUNGS = (2.5, 1.35)
 _RATIO = 1.5
+# A polynomial is all but global in a window this wide, and in a wider one a grid would have to be far more accurate.
+_WIDEST_ON_GRID, _GRID_FROM = 4.0, 2000
 _LAMBDAS = (1.0, 0.5, 0.2, 0.07, 0.02, 0.004, 1e-4)
 # The cost of a local polynomial grows as the square of its coefficients: quadratics to 4 covariates, planes to 30.
 _MOST_COVARIATES = {0: math.inf, 1: 30, 2: 4}
@@ -37,11 +39,15 @@ class Ladder:
         count = max(1, math.ceil(math.log(_WIDE_RUNGS[-1] * space.bulk[0] / narrowest, _RATIO)))
         steps = np.append(_WIDE_RUNGS, _WIDE_RUNGS[-1] * _RATIO ** -np.arange(1.0, count))
         widest = WIDEST * space.cloud.spread / space.units
+        self._widest_polynomial = (_WIDEST_ON_GRID * bulk if len(space) > _GRID_FROM else widest).tolist()
         rungs = [(widest[i], *(bulk[i] * steps)) for i in range(space.p)] + [_LAMBDAS] * len(space.levels)
         self.rungs = [tuple(map(float, r if varies else r[:1])) for r, varies in zip(rungs, space.varies, strict=True)]
 
     def smoother(self, node: Node) -> Smoother:
-        return Smoother(tuple(rungs[i] for rungs, i in zip(self.rungs, node.rungs, strict=True)), node.degree)
+        bandwidths = [rungs[i] for rungs, i in zip(self.rungs, node.rungs, strict=True)]
+        if node.degree:
+            bandwidths[: self.p] = map(min, bandwidths, self._widest_polynomial)
+        return Smoother(tuple(bandwidths), node.degree)
 
     def node(self, rungs: Iterable[int], degree: int) -> Node:
         """The nearest node. Above a polynomial's own rung, a window is too wide to differ from the widest."""

@@ -60,7 +60,8 @@ class Search:
         bandwidths = np.exp(np.clip(logs, *self.bounds)).tolist()
         smoothers = [Smoother(tuple(row), self.degree) for row in bandwidths]
         if new := [smoother for smoother in dict.fromkeys(smoothers) if smoother not in self.scores]:
-            self.scores.update(zip(new, self.criterion(new).tolist(), strict=True))
+            # The last digits depend on the number of threads, and differences would carry them into the bandwidths.
+            self.scores.update(zip(new, (float(f"{score:.10e}") for score in self.criterion(new)), strict=True))
         return np.array([self.scores[smoother] for smoother in smoothers])
 
     def scan(self) -> None:

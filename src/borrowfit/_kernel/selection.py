@@ -126,7 +126,10 @@ class Selector:
             rough = PairSearch(PairCriterion(None, pilot.y, pilot.space, few, splits, degree, scoring))
             self._scan_pairs(rough, given, per_covariate, bounds)
             # The criterion is all but flat here, and each candidate takes a pass over every fold.
-            search.run(given, np.log(rough.best), bounds, np.array([0, 0.5, -0.5]), [])
+            starts = np.log(rough.best)
+            # Beside a much wider step the narrower hardly matters, and it would need a far finer grid.
+            starts[:, : space.p] = np.maximum(starts, starts.max(axis=0) - np.log(4))[:, : space.p]
+            search.run(given, starts, bounds, np.array([0, 0.5, -0.5]), [])
         firsts, seconds = (np.array(part) for part in zip(*search.scores, strict=True))
         searched = [chosen for chosen, fixed in zip(search.best, given, strict=True) if fixed is None]
         on_bound = np.any([self._on_bound(chosen, bounds) for chosen in searched], axis=0)

@@ -55,6 +55,9 @@ class DirectPath:
 
         outputs, pair = len(terms.output_powers), pair_cost(request)
         output_error = np.full(outputs, np.abs(window.shapes).sum(axis=1).prod())
+        if terms.degree:
+            # Under a window wider than the data the moments are small, and what is skipped must be smaller still.
+            tol *= min(1, (self.sources.spread * window.scales)[: window.p].min()) ** terms.degree
         # The last term allows for powers of z, which is about 9 where skipping starts.
         cut = 2 * (
             math.log(1.1 * n * output_error[0] / max(tol, _EXACT)) + (window.degree + terms.degree) * math.log(9)

@@ -12,6 +12,10 @@ from .request import Window
 LONG_SECONDS = 60.0
 _DEAREST_PAIR = 2e-8  # seconds: a local quadratic in five covariates, without vector instructions
 _PROBES = 64
+_TO_A_GRID = (
+    "It is linear for the Gaussian kernel with up to three continuous covariates and the default tol. Otherwise reduce "
+    "the covariates with transformer=bf.SIR(3), give the bandwidths, or use fewer rows."
+)
 
 
 def work_per_target(sources: Cloud, window: Window, tol: float) -> int:
@@ -22,9 +26,13 @@ def announce(
     run: Callable[[Cloud], object], sources: Cloud, targets: Cloud, window: Window, tol: float, passes: float = 1
 ) -> None:
     """`run` makes one of the passes, at the targets that it is given."""
-    work = passes * len(targets) * work_per_target(sources, window, tol)
-    _progress.expect(work)
-    if work * _DEAREST_PAIR < LONG_SECONDS * sources.threads or len(targets) < 16 * _PROBES:
+    _progress.expect(passes * len(targets) * work_per_target(sources, window, tol))
+    if not grids_serve(window, tol):
+        warn_if_long(run, sources, targets, passes, _TO_A_GRID)
+
+
+def warn_if_long(run: Callable[[Cloud], object], sources: Cloud, targets: Cloud, passes: float, remedy: str) -> None:
+    if passes * len(targets) * len(sources) * _DEAREST_PAIR < LONG_SECONDS or len(targets) < 16 * _PROBES:
         return
     # Timing some targets allows for the pairs that are skipped. The first round also sorts the sources.
     probes = Cloud(targets.sample[:_PROBES], targets.n_threads)
@@ -34,9 +42,4 @@ def announce(
     seconds = (time.perf_counter() - start) * passes * len(targets) / _PROBES
     if seconds > LONG_SECONDS:
         duration = f"{seconds / 60:.0f} minute(s)" if seconds < 7200 else f"{seconds / 3600:.0f} hours"
-        warn(
-            f"This will take roughly {duration}: with these settings the time grows as the square of the rows. It is "
-            "linear for the Gaussian kernel with up to three continuous covariates and the default tol. Otherwise "
-            "reduce the covariates with transformer=bf.SIR(3), give the bandwidths, or use fewer rows.",
-            SlowWarning,
-        )
+        warn(f"This will take roughly {duration}, as its time grows with the square of the rows. {remedy}", SlowWarning)

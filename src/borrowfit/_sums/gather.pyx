@@ -8,7 +8,7 @@ from cython.parallel cimport prange
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 
-from borrowfit._native.simd cimport LANES, lane, load, splat, store, transpose, vec
+from borrowfit._native.simd cimport LANES, lane, load, store, transpose, vec
 from borrowfit._sums.lattice cimport BATCH, Batch, Lattice, locate
 from borrowfit._sums.stencil cimport (
     GROUP, MAX_ORDER, MAX_ROW, TABLE, on_cache_line, row_shift, row_vectors, run_length, spline_by_point,
@@ -129,7 +129,7 @@ cdef inline void make_lines(
         k += group
 
 
-cdef inline void write(const Job* job, Py_ssize_t output, Py_ssize_t target, vec value, Py_ssize_t count) noexcept nogil:
+cdef inline void put(const Job* job, Py_ssize_t output, Py_ssize_t target, vec value, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t i
     if count >= LANES:
         store(job.values + output * job.stride + target, value)
@@ -188,7 +188,7 @@ cdef inline void gather_lanes(
                 total = by_node[column] * load(weights)
                 for i in range(1, order):
                     total += by_node[2 * i + column] * load(weights + i * LANES)
-                write(job, exponents[3 + column], target, total, count)
+                put(job, exponents[3 + column], target, total, count)
 
 
 cdef inline void gather_batches(

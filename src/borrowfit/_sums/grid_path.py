@@ -14,6 +14,7 @@ from .cloud import Cloud
 from .regions import Region
 from .request import BLOCK_VALUES, Request, Sums, Terms
 from .splines import PROFILE_REACH
+from .wide_axes import with_wide_axes
 
 _cells, _convolve, _gather, _spread = (load(f"_sums.{name}") for name in ("cells", "convolve", "gather", "spread"))
 
@@ -25,10 +26,11 @@ class GridPath:
     """The filtered grids of one region."""
 
     def __init__(self, sources: Cloud, weights: list[np.ndarray], request: Request, region: Region) -> None:
-        self.sources, self.region, self.made = sources, region, region.recipe
-        self.window, self.terms = request.window, request.terms
+        self.sources, self.region, self.window, self.terms = sources, region, request.window, request.terms
         window, p = request.window, request.window.p
-        self.per_unit = window.scales[:p] / self.made.spacing
+        extents = (region.grid_high - region.grid_low) * window.scales[:p]
+        self.made, spacings = with_wide_axes(region.recipe, window.polynomials, extents)
+        self.per_unit, self.filtered = window.scales[:p] / spacings, np.flatnonzero(spacings == self.made.spacing)
         self.cells = [int(extent) + 1 for extent in (region.grid_high - region.grid_low) * self.per_unit]
         self.shape = [cells + self.made.order - 1 for cells in self.cells]
         if p > 1:
@@ -55,7 +57,9 @@ class GridPath:
         self.upper = self._smooth(counts, [*self.bin_shape, 1], self.made.upper_taps)
         beyond_profile = len(sources) * math.exp(-0.5 * PROFILE_REACH**2) * self.made.sizes.max() ** p
         beyond_profile *= PROFILE_REACH ** (window.degree + request.terms.degree)
-        self.upper += (region.dropped + beyond_profile) / self.output_error.min()
+        # Both shrink with the powers of z on a wide axis, as the errors do.
+        shrunk = (self.made.sizes / region.recipe.sizes)[np.arange(p), request.terms.output_powers].prod(axis=1)
+        self.upper += (region.dropped + beyond_profile) * (shrunk / self.output_error).max()
 
     def _lattice(self, low: np.ndarray, high: np.ndarray) -> dict[str, Any]:
         p, levels, origin = len(self.shape), self.window.levels, self.region.grid_low
@@ -97,13 +101,17 @@ class GridPath:
         cost = n * self.region.spread_cost
         threads = threads_for(cost, self.sources.threads)
         if plane_starts is None:
-            # Each thread has its own copy of the grid.
-            copies = threads = max(1, min(threads, n // self.size * 8 + 2, 8 * _CACHED_DOUBLES // self.size))
-            count = threads * math.ceil(cost / threads / _ROUND_NS)
-            shares = [(n * i // count, n * (i + 1) // count, i % threads, 0, self.shape[0]) for i in range(count)]
+            # Each thread has its own copy of the grid. Derivatives amplify rounding, so for them the order of the sums
+            # must not depend on the number of threads.
+            copies = min(threads, n // self.size * 8 + 2)
+            if self.window.degree + self.terms.degree:
+                copies = threads_for(cost, min(8, 2 << (n // self.size // 8).bit_length()))
+            together = copies = max(1, min(copies, 8 * _CACHED_DOUBLES // self.size))
+            count = copies * math.ceil(cost / copies / _ROUND_NS)
+            shares = [(n * i // count, n * (i + 1) // count, i % copies, 0, self.shape[0]) for i in range(count)]
         else:
             # Each thread has its own planes, and whole bins, and takes every point whose stencil reaches them.
-            copies, count = 1, threads * max(1, math.ceil(cost / threads / _ROUND_NS))
+            copies, together, count = 1, threads, threads * max(1, math.ceil(cost / threads / _ROUND_NS))
             cuts = np.searchsorted(plane_starts, n * np.arange(count) // count) + self.made.order // 2
             planes = [0, *(np.minimum(cuts[1:], self.cells[0]) >> self.made.bin_shift << self.made.bin_shift)]
             shares = [
@@ -113,7 +121,7 @@ class GridPath:
         grids = aligned(copies, self.size, zeroed=True)
         counts = np.zeros((copies, self.categories * math.prod(self.bin_shape)))
         table = np.array(shares, dtype=np.int64)
-        for start in range(0, count if n else 0, threads):
+        for start in range(0, count if n else 0, together):
             _spread.spread(
                 self.lattice,
                 self.made.order,
@@ -122,9 +130,10 @@ class GridPath:
                 self.rows,
                 first,
                 second,
-                table[start : start + threads],
+                table[start : start + together],
                 grids,
                 counts,
+                min(threads, together),
             )
         for copy in range(1, copies):
             grids[0] += grids[copy]
@@ -134,7 +143,7 @@ class GridPath:
     def _smooth(self, data: np.ndarray, shape: list[int], taps: np.ndarray) -> np.ndarray:
         """Apply the kernel along every axis."""
         threads = threads_for(0.1 * data.size * len(taps), self.sources.threads)
-        for axis in reversed(range(len(shape) - 1)):
+        for axis in self.filtered[::-1]:
             inner = math.prod(shape[axis + 1 :])
             room = (shape[axis] + 2 * len(taps)) * min(inner, _convolve.STRIP_WIDTH) + 2 * _convolve.STRIP_WIDTH
             scratch = aligned(threads, whole_lines(room), zeroed=True)

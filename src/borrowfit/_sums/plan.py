@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from .._native.cpu import load
 from .._native.threads import threads_for
 from .cloud import Cloud
 from .direct_path import DirectPath, near
-from .forecast import work_per_target
+from .forecast import warn_if_long, work_per_target
 from .grid_path import GridPath
 from .merged_path import MergedPath
 from .regions import choose_regions
@@ -21,6 +21,7 @@ _columns = load("_sums.columns")
 
 # The relative error of a grid is a few hundred times larger at five bandwidths from the sources than among them.
 _SECOND_TRY = 1e-3
+_BEYOND_THE_GRID = "No grid is accurate enough for these rows. Raise tol, or lower the degree."
 _KEEP_FROM = 20_000  # sources; with fewer, a target summed directly takes no longer than the call itself
 _KEPT_CELLS = 2**20  # or one for each source
 
@@ -95,7 +96,9 @@ class SumPlan:
             plan = SumPlan(nearby, [weights[rows] for weights in self.weights])
             plan._use_grids(job, request, dropped)
             if job.narrow():
-                job.take(_with_error(plan._direct.blocks(request, job.targets, job.own(), request.tol), dropped))
+                blocks = partial(plan._direct.blocks, request, tol=request.tol)
+                warn_if_long(lambda probes: list(blocks(probes, None)), nearby, job.targets, 1, _BEYOND_THE_GRID)
+                job.take(_with_error(blocks(job.targets, job.own()), dropped))
         job.source_rows = None
 
 

@@ -111,8 +111,8 @@ def choose_regions(sources: Cloud, targets: Cloud, request: Request) -> list[Reg
         made = costs.recipes[best]
         # A small grid means a wide window, where the direct path is dearest and a finer grid is almost free.
         if cell_cost < point_cost / 30:
-            finer = costs.recipe(made.order, max(_SMALLEST_TOL, request.tol / 100))
-            made = finer if finer is not None and costs.cells(finer, widths) < point_cost / 10 else made
+            finer = (costs.recipe(made.order, max(_SMALLEST_TOL, request.tol / gain)) for gain in (100, 16, 4))
+            made = next((each for each in finer if each and costs.cells(each, widths) < point_cost / 10), made)
         return [costs.region(made, low, high)]
 
     # Points this far apart in bandwidths have few neighbours once their ties are merged.

@@ -48,7 +48,7 @@ class Recipe:
 
 
 @functools.cache
-def _spline_pieces(order: int) -> np.ndarray:
+def spline_pieces(order: int) -> np.ndarray:
     """The weight on each node as a polynomial in the phase, by the Cox-de Boor recurrence."""
     pieces = np.ones((1, 1))
     for k in range(1, order):
@@ -64,7 +64,7 @@ def _derivatives(order: int, shape: tuple[float, ...]) -> np.ndarray:
     coefficients = hermite_e.poly2herme(shape)[:order]
     tables = np.zeros((_TABLE, _TABLE, len(coefficients)))
     for k, coefficient in enumerate(coefficients):
-        tables[: order - k, :order, k] = coefficient * polynomial.polyder(_spline_pieces(order), k)
+        tables[: order - k, :order, k] = coefficient * polynomial.polyder(spline_pieces(order), k)
     return tables
 
 
@@ -89,7 +89,7 @@ class _Pair:
         padded = np.append(taps, np.zeros(len(cells) + order))
         self.phases = np.vander(_PHASES, order, increasing=True)
         filtered = padded[np.abs(np.arange(1 - order, len(cells))[:, None] + nodes)]
-        filtered = filtered @ (self.phases @ _spline_pieces(order)).T
+        filtered = filtered @ (self.phases @ spline_pieces(order)).T
         self.on_nodes = np.stack([filtered[order - 1 - node :][: len(cells)].T.ravel() for node in nodes])
         self.z = spacing * (cells + (_PHASES - _PHASES[:, None]).reshape(-1, 1))
         self.gaussian = np.exp(-0.5 * self.z * self.z)

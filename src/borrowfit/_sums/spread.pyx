@@ -194,11 +194,11 @@ cdef void run(Job job, const int64_t* share, double* grid, double* bins) noexcep
 def spread(
     Lattice lattice, Py_ssize_t order, const double[:, ::1] table, const double[:, ::1] points,
     const int64_t[::1] rows, const double[:] first, const double[:] second, const int64_t[:, ::1] shares,
-    double[:, ::1] grids, double[:, ::1] bins,
+    double[:, ::1] grids, double[:, ::1] bins, int threads,
 ):
-    """Run one thread for each share: (first point, end point, copy of the grid, first plane, end plane).
+    """Spread each share: (first point, end point, copy of the grid, first plane, end plane).
 
-    Threads that use the same copy write to separate planes of its first axis. That takes `rows`, which lists the points
+    Shares that use the same copy write to separate planes of its first axis. That takes `rows`, which lists the points
     inside the lattice's box by plane; it is required in three dimensions, and must be None in one.
     """
     cdef Job job
@@ -207,5 +207,5 @@ def spread(
     job.rows = &rows[0] if rows is not None else NULL
     job.weights[0], job.weights[1] = <const char*>&first[0], <const char*>&second[0]
     job.weight_strides[0], job.weight_strides[1] = first.strides[0], second.strides[0]
-    for i in prange(shares.shape[0], nogil=True, num_threads=shares.shape[0], schedule="static"):
+    for i in prange(shares.shape[0], nogil=True, num_threads=threads, schedule="static"):
         run(job, &shares[i, 0], &grids[shares[i, 2], 0], &bins[shares[i, 2], 0])

@@ -1,0 +1,48 @@
+"""What happens only with many rows."""
+
+import pickle
+import warnings
+
+import numpy as np
+import pytest
+from reference import smoother_matrix
+from samples import covariates, queries
+
+import borrowfit as bf
+from borrowfit._sums import forecast, plan
+
+X = covariates("t3", 25_000, 2)
+Y = np.sin(X[:, 0]) + X[:, 1] / 3 + np.random.default_rng(1).normal(size=len(X))
+
+
+def test_a_fitted_model_keeps_its_grids_and_its_promise(monkeypatch):
+    x, built, grid_path = covariates("normal", 25_000, 2), [], plan.GridPath
+    monkeypatch.setattr(plan, "GridPath", lambda *args: built.append(args[-1]) or grid_path(*args))
+    model, targets = bf.KernelRegressor(bandwidth=0.2, standardize=False).fit(x, Y), queries(x, 0.2, 70)
+    one_by_one = np.concatenate([model.predict(row[None]) for row in targets])
+    assert len(built) == 1
+    for found in (one_by_one, model.predict(targets), pickle.loads(pickle.dumps(model)).predict(targets)):
+        assert np.abs(found - smoother_matrix(x, targets, 0.2) @ Y).max() <= 1e-7 * np.ptp(Y)
+
+
+@pytest.mark.parametrize("options", [{}, {"bandwidth": "cv"}, {"bandwidth": 0.3, "degree": 2}, {"method": "two-step"}])
+def test_the_number_of_threads_changes_nothing(options):
+    source = bf.External.from_data("y ~ x0", {"x0": X[:, 0], "y": Y})
+    models = [bf.CKRegressor(external=source, n_threads=count, **options).fit(X, Y) for count in (1, 3)]
+    for method in ("predict", "gradient", "predict_ci"):
+        np.testing.assert_allclose(*(getattr(model, method)(X[:3000]) for model in models), rtol=1e-12, atol=1e-12)
+
+
+def test_long_quadratic_work_is_announced_before_it_starts(monkeypatch):
+    monkeypatch.setattr(forecast, "LONG_SECONDS", 0.5)
+    x = covariates("normal", 200_000, 5)
+    calls = [
+        lambda: bf.kernel_sum(x, bandwidth=1),
+        lambda: bf.KernelRegressor().fit(x, x[:, 0]),
+        lambda: bf.KernelRegressor(bandwidth=1).fit(x, x[:, 0]).predict(x),
+    ]
+    with warnings.catch_warnings(action="error", category=bf.SlowWarning):
+        assert bf.kernel_sum(x[:, :2], bandwidth=1).min() >= 1
+        for call in calls:
+            with pytest.raises(bf.SlowWarning, match=r"roughly \d+ minute.*transformer="):
+                call()
