@@ -5,6 +5,11 @@ from libc.stdint cimport int32_t, int64_t
 
 from borrowfit._sums.lattice cimport BATCH, Batch, Lattice, locate
 
+cdef enum:
+    SLAB = 4  # planes that are swept together, since their stencils share most of their rows
+
+SLAB_PLANES = SLAB
+
 
 cdef void find_keys(
     const Lattice* g, const double* points, Py_ssize_t start, Py_ssize_t n, Py_ssize_t shift,
@@ -18,7 +23,8 @@ cdef void find_keys(
         locate(g, points, NULL, start, count, n, g.p, &at)
     for i in range(count):
         keys[start + i] = -1 if at.nodes[i] < 0 else <int32_t>(
-            at.planes[i] * keys_per_plane + ((at.nodes[i] - at.planes[i] * g.strides[0]) >> shift)
+            (at.planes[i] // SLAB * keys_per_plane + ((at.nodes[i] - at.planes[i] * g.strides[0]) >> shift)) * SLAB
+            + at.planes[i] % SLAB
         )
 
 
@@ -26,7 +32,7 @@ def sort_by_cell(
     Lattice lattice, const double[:, ::1] points, Py_ssize_t shift, Py_ssize_t keys_per_plane, int32_t[::1] keys,
     int32_t[::1] starts, int64_t[::1] rows, int threads,
 ):
-    """A counting sort of the points inside the lattice's box, by plane and then by runs of 2**shift doubles.
+    """A counting sort of the points inside the lattice's box, by slab, by runs of 2**shift doubles, and by plane.
 
     `starts` comes zeroed, two longer than the number of keys, and leaves with the first position of each key.
     """

@@ -18,6 +18,7 @@ from .wide_axes import with_wide_axes
 
 _cells, _convolve, _gather, _spread = (load(f"_sums.{name}") for name in ("cells", "convolve", "gather", "spread"))
 
+_SLAB = _cells.SLAB_PLANES
 _CACHED_DOUBLES = 2**21  # a larger grid is too slow to visit in random order
 _ROUND_NS = 3e8  # between returns to Python, so that Ctrl-C lands
 
@@ -45,10 +46,10 @@ class GridPath:
 
         self.in_order = p == 3 or (p == 2 and self.size > _CACHED_DOUBLES)
         self.rows: np.ndarray | None
-        self.rows, plane_starts = self._sort(self.lattice, sources.points) if self.in_order else (None, None)
+        self.rows, slab_starts = self._sort(self.lattice, sources.points) if self.in_order else (None, None)
         self.grids = []
         for first in range(0, len(weights), 2):
-            grid, counts = self._spread(weights[first], weights[min(first + 1, len(weights) - 1)], plane_starts)
+            grid, counts = self._spread(weights[first], weights[min(first + 1, len(weights) - 1)], slab_starts)
             self.grids.append(self._smooth(grid, [*self.shape, 2], self.made.taps))
         self.lower = None
         if request.needs_mass:
@@ -84,23 +85,23 @@ class GridPath:
         }
 
     def _sort(self, lattice: dict[str, Any], points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The rows inside the lattice's box, in order of cell, and where each plane's rows start."""
+        """The rows inside the lattice's box, in order of cell, and where each slab's rows start."""
         plane = self.size // self.shape[0]
         shift = max(3, (self.size // (16 * len(points))).bit_length())
         keys_per_plane = (plane >> shift) + 1
-        starts = np.zeros(self.cells[0] * keys_per_plane + 2, dtype=np.int32)
+        starts = np.zeros(-(-self.cells[0] // _SLAB) * _SLAB * keys_per_plane + 2, dtype=np.int32)
         keys, rows = np.empty(len(points), dtype=np.int32), np.empty(len(points), dtype=np.int64)
         threads = threads_for(3 * len(points), self.sources.threads)
         _cells.sort_by_cell(lattice, points, shift, keys_per_plane, keys, starts, rows, threads)
-        return rows[: starts[-1]], starts[:-1:keys_per_plane]
+        return rows[: starts[-1]], starts[: -1 : _SLAB * keys_per_plane]
 
     def _spread(
-        self, first: np.ndarray, second: np.ndarray, plane_starts: np.ndarray | None
+        self, first: np.ndarray, second: np.ndarray, slab_starts: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
         n = len(self.sources) if self.rows is None else len(self.rows)
         cost = n * self.region.spread_cost
         threads = threads_for(cost, self.sources.threads)
-        if plane_starts is None:
+        if slab_starts is None:
             # Each thread has its own copy of the grid. Derivatives amplify rounding, so for them the order of the sums
             # must not depend on the number of threads.
             copies = min(threads, n // self.size * 8 + 2)
@@ -112,10 +113,11 @@ class GridPath:
         else:
             # Each thread has its own planes, and whole bins, and takes every point whose stencil reaches them.
             copies, together, count = 1, threads, threads * max(1, math.ceil(cost / threads / _ROUND_NS))
-            cuts = np.searchsorted(plane_starts, n * np.arange(count) // count) + self.made.order // 2
-            planes = [0, *(np.minimum(cuts[1:], self.cells[0]) >> self.made.bin_shift << self.made.bin_shift)]
+            whole, order, slabs = max(_SLAB, 1 << self.made.bin_shift), self.made.order, np.arange(len(slab_starts))
+            cuts = _SLAB * np.interp(n * np.arange(1, count) / count, slab_starts, slabs) + (order + whole - 1) / 2
+            planes = [0, *(np.minimum(cuts, self.cells[0]).astype(int) // whole * whole)]
             shares = [
-                (plane_starts[max(0, low - self.made.order + 1)], plane_starts[min(high, self.cells[0])], 0, low, high)
+                (*slab_starts[[max(0, low - order + 1) // _SLAB, min(-(-high // _SLAB), slabs[-1])]], 0, low, high)
                 for low, high in zip(planes, [*planes[1:], self.shape[0]], strict=True)
             ]
         grids = aligned(copies, self.size, zeroed=True)

@@ -199,7 +199,7 @@ def spread(
     """Spread each share: (first point, end point, copy of the grid, first plane, end plane).
 
     Shares that use the same copy write to separate planes of its first axis. That takes `rows`, which lists the points
-    inside the lattice's box by plane; it is required in three dimensions, and must be None in one.
+    inside the lattice's box by slab; it is required in three dimensions, and must be None in one.
     """
     cdef Job job
     cdef Py_ssize_t i
