@@ -39,7 +39,7 @@ class Ladder:
         count = max(1, math.ceil(math.log(_WIDE_RUNGS[-1] * space.bulk[0] / narrowest, _RATIO)))
         steps = np.append(_WIDE_RUNGS, _WIDE_RUNGS[-1] * _RATIO ** -np.arange(1.0, count))
         widest = WIDEST * space.cloud.spread / space.units
-        self._widest_polynomial = (_WIDEST_ON_GRID * bulk if len(space) > _GRID_FROM else widest).tolist()
+        self._widest_polynomial = (_WIDEST_ON_GRID * bulk if len(space) > _GRID_FROM else widest[: space.p]).tolist()
         rungs = [(widest[i], *(bulk[i] * steps)) for i in range(space.p)] + [_LAMBDAS] * len(space.levels)
         self.rungs = [tuple(map(float, r if varies else r[:1])) for r, varies in zip(rungs, space.varies, strict=True)]
 

@@ -101,6 +101,7 @@ class GridPath:
         n = len(self.sources) if self.rows is None else len(self.rows)
         cost = n * self.region.spread_cost
         threads = threads_for(cost, self.sources.threads)
+        shares: list[tuple[int, ...]]
         if slab_starts is None:
             # Each thread has its own copy of the grid. Derivatives amplify rounding, so for them the order of the sums
             # must not depend on the number of threads.
