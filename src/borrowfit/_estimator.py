@@ -101,7 +101,7 @@ class Regressor(RegressorMixin, BaseEstimator, ABC):
 
     def _interval_frame(self, X: Any, compute: Callable[[Table], tuple[np.ndarray, ...]]) -> pd.DataFrame:
         """Build `predict_ci`'s frame from a function that returns the estimate, se, lower and upper limits."""
-        values = self._by_row(X, lambda table: np.column_stack(compute(table)), width=4)
+        values = self._by_row(X, lambda table: np.array(compute(table)).T, width=4)
         index = X.index if isinstance(X, pd.DataFrame) else None
         return pd.DataFrame(values, index=index, columns=["estimate", "se", "lower", "upper"], copy=False)
 

@@ -36,7 +36,7 @@ class Details(NamedTuple):
     mean: np.ndarray
     dual_size: np.ndarray  # the weighted mean of (φᵀ dual)², which is dual[0] unless a ridge was needed
     dual: np.ndarray  # the polynomial's weight on row j is K_j φ_jᵀ dual / Σ K
-    coefficients: np.ndarray
+    coefficients: np.ndarray  # empty unless asked for
 
 
 @functools.lru_cache(maxsize=64)
@@ -84,12 +84,11 @@ class LocalFit:
         fits = self._run(smoother, targets, tol, leave_out, 0)
         return fits[:, 0] if self.flat else fits
 
-    def details(self, smoother: Smoother, targets: Cloud, tol: float) -> Details:
+    def details(self, smoother: Smoother, targets: Cloud, tol: float, coefficients: bool = False) -> Details:
         k, count = len(products(self.space.p, smoother.degree)), len(self.spans)
-        fits, fields, dual, coefficients = np.split(
-            self._run(smoother, targets, tol, False, 6 + 2 * k), np.cumsum([count, 6, k]), axis=1
-        )
-        return Details(fits, *fields.T, dual=dual, coefficients=coefficients)  # type: ignore[misc]
+        results = self._run(smoother, targets, tol, False, 6 + k + k * coefficients)
+        fits, fields, dual, beta = np.split(results, np.cumsum([count, 6, k]), axis=1)
+        return Details(fits, *fields.T, dual=dual, coefficients=beta)  # type: ignore[misc]
 
     def left_out(self, smoother: Smoother, tol: float) -> tuple[np.ndarray, np.ndarray]:
         """Each row's fits from the other rows, shape (n, responses), and its leverage: its weight in its own fit."""

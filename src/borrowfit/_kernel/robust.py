@@ -160,10 +160,9 @@ class Robust:
         """Of ℓᵀy* = ℓᵀy − bᵀW gap, where b = Gᵀℓ is the fit of the basis."""
         if (shifted := self.shifted) is None:
             return noise * weights
-        basis = fits[:, :-1]
-        pull = basis @ shifted.gain
-        cancelled = 2 * noise * np.einsum("ij,ij->i", pull, basis @ shifted.exposure.T)
-        borrowed = np.einsum("ij,ij->i", pull @ shifted.gap_covariance, pull)
+        basis, gain = fits[:, :-1].T, shifted.gain
+        cancelled = 2 * noise * np.einsum("ji,ji->i", basis, gain @ shifted.exposure @ basis)
+        borrowed = np.einsum("ji,ji->i", basis, gain @ shifted.gap_covariance @ gain.T @ basis)
         # `noise` is local and W is not, so bound the gain by cancelling all the noise along G.
-        most = noise * np.minimum(np.einsum("ij,ij->i", basis, basis), 0.99 * weights)
+        most = noise * np.minimum(np.einsum("ji,ji->i", basis, basis), 0.99 * weights)
         return noise * weights - np.minimum(cancelled - borrowed, most)

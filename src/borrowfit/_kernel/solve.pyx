@@ -7,13 +7,13 @@ from cython.parallel cimport prange, threadid
 from libc.math cimport NAN
 from libc.stdint cimport int32_t, uint8_t
 
-from borrowfit._native.simd cimport LANES, lane, load, splat, vabs, vec, vmax, vmin, where_less
+from borrowfit._native.simd cimport LANES, lane, load, splat, store, vabs, vec, vmax, vmin, where_less
 
 cdef enum:
     CHUNK = 512
 
 cdef struct Problem:
-    Py_ssize_t k, moments, responses, stride, width
+    Py_ssize_t k, moments, responses, stride, width, results_stride
     const double* values
     const double* error
     const double* mass  # NULL where the path does not give it
@@ -36,10 +36,13 @@ cdef inline vec fetch(const double* row, Py_ssize_t count) noexcept nogil:
     return load(lanes)
 
 
-cdef inline void put(double* column, Py_ssize_t width, vec value, Py_ssize_t count) noexcept nogil:
+cdef inline void put(const Problem* s, double* results, Py_ssize_t column, vec value, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t i
-    for i in range(count):
-        column[i * width] = lane(value, i)
+    if count == LANES:
+        store(results + column * s.results_stride, value)
+    else:
+        for i in range(count):
+            results[column * s.results_stride + i] = lane(value, i)
 
 
 cdef inline vec apply_inverse(
@@ -119,7 +122,7 @@ cdef inline void solve_lanes(
         beta_size = apply_inverse(s, k, rows, inverse_pivots, right, beta)
         part = where_less(splat(0), blend, beta[0] - right[0], splat(0))
         fit = right[0] + blend * part
-        put(results + response, s.width, fit * s.spans[response] + s.middles[response], count)
+        put(s, results, response, fit * s.spans[response] + s.middles[response], count)
         bound = blend * v_size * (beta_size + 0.5 * root) + (1.0 - blend) * (vabs(right[0]) + 0.5) * (root * root)
         bound += steepness * vabs(part) * v_size * (v_size + root)
         worst = vmax(worst, bound)
@@ -129,30 +132,31 @@ cdef inline void solve_lanes(
         kept[a] = lane(worst, a) <= s.tol
 
     if s.width > s.responses:
-        results += s.responses
-        put(results, s.width, total, count)
-        put(results + 1, s.width, fetch(s.log_scale + at, count) if s.log_scale != NULL else splat(0), count)
-        put(results + 2, s.width, where_less(splat(0), blend, blend * (v[0] - 1.0), splat(0)) + 1.0, count)
+        results += s.responses * s.results_stride
+        put(s, results, 0, total, count)
+        put(s, results, 1, fetch(s.log_scale + at, count) if s.log_scale != NULL else splat(0), count)
+        put(s, results, 2, where_less(splat(0), blend, blend * (v[0] - 1.0), splat(0)) + 1.0, count)
     if s.width > s.responses + 3:
-        put(results + 3, s.width, blend, count)
-        put(results + 4, s.width, right[0], count)
+        put(s, results, 3, blend, count)
+        put(s, results, 4, right[0], count)
         part = v[0]
         for a in range(1, k):
             part -= rows[a * k + a] * v[a] * v[a]
-        put(results + 5, s.width, where_less(splat(0), blend, part, splat(1)), count)
+        put(s, results, 5, where_less(splat(0), blend, part, splat(1)), count)
         for a in range(k):
-            put(results + 6 + a, s.width, where_less(splat(0), blend, v[a], splat(a == 0)), count)
-            put(results + 6 + k + a, s.width, where_less(splat(0), blend, beta[a], splat(0)), count)
+            put(s, results, 6 + a, where_less(splat(0), blend, v[a], splat(a == 0)), count)
+            if s.width > s.responses + 6 + k:
+                put(s, results, 6 + k + a, where_less(splat(0), blend, beta[a], splat(0)), count)
 
 
 cdef inline void solve_fixed(
     const Problem* s, Py_ssize_t k, Py_ssize_t start, Py_ssize_t stop, vec* scratch, double* results, uint8_t* kept
 ) noexcept nogil:
     while start + LANES <= stop:
-        solve_lanes(s, k, start, LANES, scratch, results + start * s.width, kept + start)
+        solve_lanes(s, k, start, LANES, scratch, results + start, kept + start)
         start += LANES
     if start < stop:
-        solve_tail(s, start, stop - start, scratch, results + start * s.width, kept + start)
+        solve_tail(s, start, stop - start, scratch, results + start, kept + start)
 
 
 cdef void solve_tail(
@@ -177,11 +181,11 @@ cdef void solve_chunk(
 def solve(
     sums, const int32_t[:, ::1] products, const double[::1] floors, const double[::1] error_roots,
     const double[::1] middles, const double[::1] spans, double max_inflation, double tol, double[:, ::1] scratch,
-    double[:, ::1] results, uint8_t[::1] kept,
+    double[:, :] results, uint8_t[::1] kept,
 ):
     """Write each response's fit, and flag the targets where all are within `tol`.
 
-    Any further columns of `results` get the first three, or all, of the fields that follow `fits` in `Details`.
+    `results` is stored by column. Any further ones get three, seven or all of the fields after `fits` in `Details`.
     `scratch` has 8 k (k + 4) doubles for each thread.
     """
     cdef const double[:, ::1] values = sums.values
@@ -191,6 +195,7 @@ def solve(
     cdef Problem s = Problem(
         k=k, moments=values.shape[0] - responses * k, responses=responses, stride=m, width=results.shape[1],
         values=&values[0, 0], error=&error[0], mass=NULL, log_scale=NULL, products=&products[0, 0], floors=&floors[0],
+        results_stride=results.strides[1] // 8,
         error_roots=&error_roots[0], middles=&middles[0], spans=&spans[0], max_inflation=max_inflation, tol=tol,
     )
     if log_scale is not None:

@@ -31,7 +31,7 @@ class Squares(NamedTuple):
 
 def gradient(fit: LocalFit, smoother: Smoother, targets: Cloud, tol: float) -> np.ndarray:
     """The derivative of the fit of one response, shape (targets, continuous columns)."""
-    details = fit.details(smoother, targets, tol / 10)
+    details = fit.details(smoother, targets, tol / 10, coefficients=True)
     return np.column_stack([_slope(fit, smoother, targets, tol, details, axis) for axis in range(fit.space.p)])
 
 

@@ -91,7 +91,7 @@ def unscale(sums, double tol, Py_ssize_t constant, double size, double[:, ::1] o
 
 
 def scatter(
-    const double[:, ::1] results, const uint8_t[::1] kept, const int64_t[::1] rows, double[:, ::1] out,
+    const double[:, :] results, const uint8_t[::1] kept, const int64_t[::1] rows, double[:, :] out,
     uint8_t[::1] done, int threads,
 ):
     """Move the kept results to their rows."""

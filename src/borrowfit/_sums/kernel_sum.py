@@ -117,7 +117,7 @@ def kernel_sum(
 
     window = Window.of(shape, np.broadcast_to(bandwidths, p))
     terms = terms_up_to(p, (0,) * len(columns))
-    request = Request(window, terms, tol, finish, len(columns), needs_mass=constant < 0)
+    request = Request(window, terms, tol, finish, len(columns), needs_mass=constant < 0, layout="C")
     run = partial(SumPlan(origins, columns).run, request)
     announce(run, origins, places, window, tol)
     results = run(places)

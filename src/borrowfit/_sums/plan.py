@@ -126,7 +126,7 @@ class _Job:
     def __init__(self, request: Request, targets: Cloud, leave_out: bool, work_per_target: int) -> None:
         self.request, self.targets, self.leave_out = request, targets, leave_out
         self._work_per_target, self._uncounted = work_per_target, len(targets)
-        self.results = np.empty((len(targets), request.width))
+        self.results = np.empty((len(targets), request.width), order=request.layout)
         self.source_rows: np.ndarray | None = None  # set while only some of the sources are in use
         self._all, self._done = targets.points, np.zeros(len(targets), dtype=np.uint8)
         self._rows: np.ndarray | None = None
@@ -163,7 +163,8 @@ class _Job:
             if isinstance(rows, slice):
                 self.request.finish(sums, self.results[rows], self._done[rows])
                 continue
-            results, kept = np.empty((len(rows), self.request.width)), np.empty(len(rows), dtype=np.uint8)
+            results = np.empty((len(rows), self.request.width), order=self.request.layout)
+            kept = np.empty(len(rows), dtype=np.uint8)
             self.request.finish(sums._replace(rows=rows), results, kept)
             if final:
                 kept[:] = 1

@@ -5,7 +5,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.polynomial import polynomial
@@ -136,3 +136,4 @@ class Request(NamedTuple):
     finish: Callable[[Sums, np.ndarray, np.ndarray], None]
     width: int
     needs_mass: bool = False
+    layout: Literal["C", "F"] = "F"  # of the results
