@@ -5,10 +5,12 @@ import pytest
 from reference_cml import PAIRS, jacobian, simulate_glm
 from scipy.special import expit
 
-from borrowfit._cml.constraint_term import RowFunction, constraint_term, general_row_sums
+from borrowfit._cml.constraint_term import RowFunction, constraint_term
+from borrowfit._cml.population import Population
 from borrowfit._data import as_table, parse_formula
-from borrowfit._external import ScoreEquations
+from borrowfit._external import Moments, ScoreEquations
 from borrowfit._external.case_control import CaseControlKind
+from borrowfit._external.moments import Block
 from borrowfit._glm.families import get_family
 from borrowfit._glm.row_sums import Constraint, row_sums
 
@@ -26,7 +28,8 @@ def test_agrees_with_the_fused_pass(name, link, curvature, pull, reference):
     ]
     blocks = [ScoreEquations(c.g, c.family, np.eye(c.g.shape[1]), c.offset) for c in constraints]
     point = np.array([2.0 if link == "inverse" else -1.2, 0.5, -0.3, pull, -pull, -1.0, 0.4, pull, 0.2])
-    general = general_row_sums(sample, point, blocks, dispersion=1.7, curvature=curvature)
+    moments = Moments(tuple(Block(equations, None, None, None, 0) for equations in blocks), *[None] * 5)
+    general = Population(sample).general_sums(point, moments, 1.7, curvature)
     fused = row_sums(sample, point, constraints, dispersion=1.7, curvature=curvature)
     for field in ("value", "pearson", "gradient", "hessian"):
         np.testing.assert_allclose(getattr(general, field), getattr(fused, field), rtol=1e-9, atol=1e-9)

@@ -9,7 +9,6 @@ from reference_cml import dense_case_control, jacobian
 from scipy.special import expit, logit
 
 import borrowfit as bf
-from borrowfit._cml import population
 from borrowfit._cml.selection import Selection
 from borrowfit._data import as_table, parse_formula, read_sample
 from borrowfit._external import bind
@@ -52,7 +51,7 @@ def test_agrees_with_the_slides_pseudo_likelihood():
 
 @pytest.mark.parametrize("chunk", [64, 8192])
 def test_stratified_derivatives(chunk, monkeypatch):
-    monkeypatch.setattr(population, "_CHUNK", chunk)
+    monkeypatch.setattr("borrowfit._external.moments._PIECE", chunk)
     x, y, s = np.c_[np.ones(600), CELLS[["x", "z", "s"]]], CELLS.y.to_numpy(float), CELLS.s.to_numpy()
     selection = Selection.of(x, ["1", "x", "z", "s"], y, s, ["a", "b"])
     rows = selection.population(Observations(selection.basis.columns, y, get_family("binomial")))

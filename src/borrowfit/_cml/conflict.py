@@ -4,9 +4,10 @@ import numpy as np
 
 from .._external import Moments
 from .._external.comparison import Comparison, cautious_covariance, compare_fitted, compare_responses
+from .._glm.columns import gram_of, product
 from .._glm.fit import GLMFit
-from .._glm.row_sums import Observations
-from .population import linear_predictor, scores
+from .._glm.row_sums import Observations, row_sums
+from .population import scores
 from .problem import Problem
 from .refit import Refit
 
@@ -24,13 +25,8 @@ def compare(problem: Problem, moments: Moments) -> Comparison:
     cov = _cautious_sandwich(rows, internal) if problem.sandwich else internal.cov
     if problem.selection is not None:
         return _compare_weighted(problem, moments, cov)
-    eta = linear_predictor(bound, internal.coef)
     return compare_fitted(
-        moments,
-        family.link.mean(eta),
-        lambda mean: internal.dispersion * family.variance(mean),
-        bound.x * family.link.slope(eta)[:, None],
-        cov,
+        moments, bound.x, problem.curves, lambda mean: internal.dispersion * family.variance(mean), cov
     )
 
 
@@ -47,11 +43,10 @@ def _compare_weighted(problem: Problem, moments: Moments, cov: np.ndarray) -> Co
 
 
 def _cautious_sandwich(rows: Observations, fit: GLMFit) -> np.ndarray:
-    eta, family = linear_predictor(rows, fit.coef), rows.family
-    weight = family.score_weight(eta)
     # On axes that make the information the identity, so that no unit is lost in rounding.
-    axes = np.linalg.inv(np.linalg.cholesky((rows.x.T * (weight * family.link.slope(eta))) @ rows.x)).T
-    return axes @ cautious_covariance(scores(rows, fit.coef) @ axes, fit.dispersion * np.eye(len(axes))) @ axes.T
+    axes = np.linalg.inv(np.linalg.cholesky(-row_sums(rows, fit.coef, curvature="expected").hessian)).T
+    terms = product(scores(rows, fit.coef), axes)
+    return axes @ cautious_covariance(gram_of(terms), [terms], fit.dispersion * np.eye(len(axes))) @ axes.T
 
 
 def _refuse_exact_fit(rows: Observations, internal: GLMFit) -> None:

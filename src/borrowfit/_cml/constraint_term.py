@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._external.equations import Equations
-from .._glm.row_sums import Curvature, Observations, RowSums, row_sums
+from .._glm.columns import gram_of
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,8 @@ def constraint_term(
     if outer_with is not None:
         first *= slope[:, None]
         first[:, internal] += outer_with
-        return value, gradient, first.T @ first
-    hessian, above = (first.T * bend) @ first, np.zeros((len(point),) * 2)
+        return value, gradient, gram_of(first)
+    hessian, above = gram_of(first, bend), np.zeros((len(point),) * 2)
     for i, (factor, sign) in enumerate(factors):
         hessian[internal, internal] += factor.hessian(sign * slope * along[i])
         pull = factor.gradient.T * (sign * slope)
@@ -74,30 +74,3 @@ def _pseudo_log(room: np.ndarray, n: int) -> tuple[float, np.ndarray, np.ndarray
     safe = np.maximum(room, 1 / n)
     below = 1 - room / safe
     return np.sum(below * (1 + below / 2) - np.log(safe)), (1 + below) / safe, 1 / safe**2
-
-
-def general_row_sums(
-    sample: Observations,
-    point: np.ndarray,
-    blocks: Sequence[Equations],
-    *,
-    dispersion: float = 1.0,
-    curvature: Curvature = "observed",
-    n_threads: int = 1,
-) -> RowSums:
-    """`row_sums` for any equations on unweighted rows. The "expected" curvature changes the likelihood's part alone."""
-    x, family, k = sample.x, sample.family, sample.x.shape[1]
-    own = row_sums(sample, point[:k], dispersion=dispersion, curvature=curvature, n_threads=n_threads)
-    # A far trial point gives a value that is not finite, and is turned down for that.
-    with np.errstate(all="ignore"):
-        eta = x @ point[:k] if sample.offset is None else x @ point[:k] + sample.offset
-        mean, scores = family.link.mean(eta), None
-        if curvature == "outer":
-            residual = 0 if sample.y is None else (sample.y - mean) / dispersion
-            scores = x * (family.score_weight(eta) * residual)[:, None]
-        curve = RowFunction(mean, x * family.link.slope(eta)[:, None], lambda v: (x.T * v * family.link.bend(eta)) @ x)
-        value, gradient, hessian = constraint_term(blocks, point, curve, outer_with=scores)
-        gradient[:k] += own.gradient
-        if scores is None:
-            hessian[:k, :k] += own.hessian
-    return RowSums(own.value + value, own.pearson, gradient, hessian)

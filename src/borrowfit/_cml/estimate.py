@@ -23,14 +23,19 @@ def fit_cml(problem: Problem, moments: Moments, plugin: bool) -> Estimate:
     moments = problem.prepared(moments)
     nuisance, dispersion = problem.nuisance(moments), internal.dispersion
     psi = nuisance.psi(internal.coef)
-    mean, weights = problem.population.means(psi)
+
+    def state(psi: np.ndarray, dispersion: float) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        mean, weights = problem.population.means(psi)
+        return mean, dispersion * family.variance(mean), weights
+
+    mean, variance, weights = (*problem.curves[::2], None) if problem.selection is None else state(psi, dispersion)
     theta = start = moments.solve(mean, weights)
 
     point = np.concatenate([psi[:k], np.zeros(moments.reported.sum()), nuisance.z])
     point = np.pad(point, (0, len(psi) + 2 * len(start) - len(point)))
     scaling, cov, n_iter = None, np.empty(0), 0
     for rounds_left in reversed(range(_MAX_ROUNDS if n < _ONE_ROUND_FROM else 1)):
-        last, cov = cov, moments.covariance(theta, mean, dispersion * family.variance(mean), weights)
+        last, cov = cov, moments.covariance(theta, mean, variance, weights)
         if not family.has_dispersion and np.array_equal(cov, last):
             break
         root = _square_root(cov)
@@ -50,7 +55,7 @@ def fit_cml(problem: Problem, moments: Moments, plugin: bool) -> Estimate:
             dispersion = objective.pearson / (n - k)
         if not rounds_left or np.all(np.abs(moved) <= _SETTLED * np.sqrt(internal.cov.diagonal())):
             break
-        mean, weights = problem.population.means(psi)
+        mean, variance, weights = state(psi, dispersion)
 
     assert scaling is not None
     assert moments.to_terms is not None

@@ -30,7 +30,7 @@ class Objective:
         dispersion: float,
     ) -> None:
         k, q, width = problem.rows.x.shape[1], len(centre), problem.population.width
-        self.dispersion, self.n_threads, self.pearson = dispersion, problem.n_threads, np.nan
+        self.dispersion, self.pearson = dispersion, np.nan
         self.delta = slice(k, k + len(root))
         self.z = slice(self.delta.stop, self.delta.stop + len(nuisance.z))
         self.n_informed, self.n_parameters, self.width = self.z.start + nuisance.n_vague, width + q, width
@@ -65,9 +65,7 @@ class Objective:
         gradient[self.penalised] = -delta
         hessian[self.penalised, self.penalised] = 1 if curvature == "outer" else -1
         for population, moments, order in self.parts:
-            sums = population.sums(
-                natural[order], moments, dispersion=self.dispersion, curvature=curvature, n_threads=self.n_threads
-            )
+            sums = population.sums(natural[order], moments, dispersion=self.dispersion, curvature=curvature)
             axes = self.axes[order]
             value += sums.value
             gradient += sums.gradient @ axes

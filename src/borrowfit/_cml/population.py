@@ -4,23 +4,19 @@ Under random sampling ψ is the coefficients. A case-control design appends the 
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from .._external import Moments
-from .._external.case_control import CaseControlEquations
-from .._external.equations import ScoreEquations
-from .._glm.row_sums import Constraint, Curvature, Observations, RowSums, row_sums
-from .constraint_term import RowFunction, constraint_term, general_row_sums
-
-# Rows at a time, so that NumPy's temporaries stay in cache.
-_CHUNK = 8192
+from .._glm.columns import curves_of, gram_of, mean_of
+from .._glm.passes import IDENTITY
+from .._glm.row_sums import Curvature, Observations, RowSums, row_sums
+from .constraint_term import RowFunction, constraint_term
 
 
 def linear_predictor(rows: Observations, psi: np.ndarray) -> np.ndarray:
-    eta = rows.x @ psi[: rows.x.shape[1]]
-    return eta if rows.offset is None else eta + rows.offset
+    return mean_of(rows.x, psi[: rows.x.shape[1]], IDENTITY, rows.offset)
 
 
 def scores(rows: Observations, psi: np.ndarray) -> np.ndarray:
@@ -48,25 +44,54 @@ class Population:
         """The population's mean response at each row, and the row's weight w."""
         if self.observed and self.rows.y is not None:
             return self.rows.y, None
-        return self.rows.family.link.mean(linear_predictor(self.rows, psi)), None
+        return mean_of(self.rows.x, psi[: self.rows.x.shape[1]], self.rows.family, self.rows.offset), None
 
     def sensitivity(self, psi: np.ndarray, a: np.ndarray, c: np.ndarray) -> np.ndarray:
         """Σ ∂[w (a μ − c)]/∂ψ, with a row for each entry of ψ."""
         if self.observed:
             return np.zeros((self.width, a.shape[1]))
-        return (self.rows.x.T * self.rows.family.link.slope(linear_predictor(self.rows, psi))) @ a
+        rows = self.rows
+        return (rows.x.T * curves_of(rows.x, psi[: self.width], rows.family, rows.offset, 1.0)[1]) @ a
 
     def shifts(self, columns: slice) -> np.ndarray:
         """How the population's linear predictor moves with these parameters of the selection."""
         return self.rows.x[:, columns]
 
-    def sums(self, point: np.ndarray, moments: Moments | None, **options: Any) -> RowSums:
-        """The pseudo-likelihood at (ψ, λ₁, θ₁, ...): by the fused pass, if it knows every block."""
-        blocks = [] if moments is None else [block.equations for block in moments.blocks]
-        fused = [Constraint(b.g, b.family, b.offset) for b in blocks if isinstance(b, ScoreEquations)]
-        if len(fused) == len(blocks):
-            return row_sums(self.rows, point, fused, **options)
-        return general_row_sums(self.rows, point, blocks, **options)
+    def sums(
+        self, point: np.ndarray, moments: Moments | None, *, dispersion: float = 1.0, curvature: Curvature = "observed"
+    ) -> RowSums:
+        """The pseudo-likelihood at (ψ, λ₁, θ₁, ...): by the fused pass, if it knows the rows and every block."""
+        if moments is None or (moments.fused is not None and type(self) is Population):
+            fused = moments.fused if moments else None
+            return row_sums(self.rows, point, fused or (), dispersion=dispersion, curvature=curvature)
+        return self.general_sums(point, moments, dispersion, curvature)
+
+    def general_sums(self, point: np.ndarray, moments: Moments, dispersion: float, curvature: Curvature) -> RowSums:
+        """`sums` for any equations. The "expected" curvature changes the likelihood's part alone."""
+        (n, k), psi = self.rows.x.shape, point[: self.width]
+        own = row_sums(self.rows, point[:k], dispersion=dispersion, curvature=curvature)
+        value, gradient, hessian = own.value, np.pad(own.gradient, (0, len(point) - k)), np.zeros((len(point),) * 2)
+        if curvature != "outer":
+            hessian[:k, :k] = own.hessian
+        # A far trial point gives a value that is not finite, and is turned down for that.
+        with np.errstate(all="ignore"):
+            for rows, piece in moments.pieces():
+                part, equations, outer = self._part(rows), [block.equations for block in piece.blocks], None
+                if curvature == "outer":
+                    outer = np.zeros((len(piece), self.width))
+                    outer[:, :k] = 0 if part.rows.y is None else scores(part.rows, psi) / dispersion
+                term = constraint_term(equations, point, *part._functions(psi), outer_with=outer, n_rows=n)
+                value, gradient, hessian = value + term[0], gradient + term[1], hessian + term[2]
+        return RowSums(value, own.pearson, gradient, hessian)
+
+    def _part(self, part: slice) -> Self:
+        return replace(self, rows=self.rows.part(part))
+
+    def _functions(self, psi: np.ndarray) -> tuple[RowFunction, RowFunction | None]:
+        """w μ and w, which is None where it is 1."""
+        x, link, eta = self.rows.x, self.rows.family.link, linear_predictor(self.rows, psi)
+        gradient = x * link.slope(eta)[:, None]
+        return RowFunction(link.mean(eta), gradient, lambda v: gram_of(x, v * link.bend(eta))), None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,9 +113,7 @@ class CaseControlPopulation(Population):
         return replace(self, rows=self.rows.thinned(step), strata=self.strata[::step])
 
     def _part(self, part: slice) -> Self:
-        x, y, offset = (v if v is None else v[part] for v in (self.rows.x, self.rows.y, self.rows.offset))
-        assert x is not None
-        return replace(self, rows=Observations(x, y, self.rows.family, offset), strata=self.strata[part])
+        return replace(self, rows=self.rows.part(part), strata=self.strata[part])
 
     def _counts(self, psi: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """p, and the cases and controls that each row stands for."""
@@ -115,7 +138,7 @@ class CaseControlPopulation(Population):
 
         def curvature(v: np.ndarray, count: np.ndarray, *pairs: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
             total = np.sum([(logs.T * v) @ gradient for logs, gradient in pairs], axis=0)
-            total[: x.shape[1], : x.shape[1]] -= (x.T * (v * count * p * (1 - p))) @ x
+            total[: x.shape[1], : x.shape[1]] -= gram_of(x, v * count * p * (1 - p))
             return total
 
         both, pairs = cases + controls, ((of_cases, case_gradient), (of_controls, control_gradient))
@@ -134,25 +157,3 @@ class CaseControlPopulation(Population):
 
     def shifts(self, columns: slice) -> np.ndarray:
         return (self.cases - self.controls)[self.strata, columns]
-
-    def sums(
-        self, point: np.ndarray, moments: Moments | None, *, curvature: Curvature = "observed", **options: Any
-    ) -> RowSums:
-        assert moments is not None
-        (n, k), psi = self.rows.x.shape, point[: self.width]
-        own = row_sums(self.rows, point[:k], curvature=curvature, **options)
-        value, gradient, hessian = own.value, np.pad(own.gradient, (0, len(point) - k)), np.zeros((len(point),) * 2)
-        if curvature != "outer":
-            hessian[:k, :k] = own.hessian
-        blocks = [block.equations for block in moments.blocks]
-        # A user's function is called once, on whole columns.
-        size = _CHUNK if all(isinstance(b, ScoreEquations | CaseControlEquations) for b in blocks) else n
-        # A far trial point gives a value that is not finite, and is turned down for that.
-        with np.errstate(all="ignore"):
-            for first in range(0, n, size):
-                rows: Any = slice(first, first + size)
-                part, equations = (self, blocks) if size >= n else (self._part(rows), [b.subset(rows) for b in blocks])
-                outer = np.pad(scores(part.rows, psi), ((0, 0), (0, self.width - k))) if curvature == "outer" else None
-                term = constraint_term(equations, point, *part._functions(psi), outer_with=outer, n_rows=n)
-                value, gradient, hessian = value + term[0], gradient + term[1], hessian + term[2]
-        return RowSums(value, own.pearson, gradient, hessian)

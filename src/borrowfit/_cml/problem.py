@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from .._external import Moments
+from .._glm.columns import curves_of, product
 from .._glm.fit import GLMFit
 from .._glm.row_sums import Observations, row_sums
 from .identification import unknown_shifts
@@ -30,7 +31,6 @@ class Problem:
     selection: Selection | None
     internal: GLMFit
     sandwich: bool
-    n_threads: int
     _located: dict[Moments, Nuisance] = field(default_factory=dict)
 
     def prepared(self, moments: Moments) -> Moments:
@@ -57,7 +57,13 @@ class Problem:
         return self.selection.moved_by(unknown)
 
     @cached_property
+    def curves(self) -> np.ndarray:
+        """The internal fit's mean, slope and variance at the rows of a population that needs no selection."""
+        rows = self.population.rows
+        return curves_of(rows.x, self.internal.coef, rows.family, rows.offset, self.internal.dispersion)
+
+    @cached_property
     def influence(self) -> np.ndarray:
         """Each row's part in the internal coefficients."""
-        hessian = row_sums(self.rows, self.internal.coef, n_threads=self.n_threads).hessian
-        return scores(self.rows, self.internal.coef) @ np.linalg.inv(-hessian)
+        hessian = row_sums(self.rows, self.internal.coef).hessian
+        return product(scores(self.rows, self.internal.coef), np.linalg.inv(-hessian))

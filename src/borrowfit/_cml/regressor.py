@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from .. import _progress
 from .._data import DesignSpec, Sample, complete_rows
 from .._external import Moments, bind
-from .._external.binding import offset_variables
+from .._external.binding import as_sources, offset_variables
 from .._glm.basis import stable_basis
+from .._glm.columns import product
 from .._glm.families import get_family
 from .._glm.fit import fit_sample
+from .._glm.passes import pass_nanoseconds, using_threads
 from .._glm.row_sums import Observations
-from .._native.threads import thread_count
 from . import options
 from .conflict import compare
 from .estimate import fit_cml
@@ -60,6 +62,8 @@ class CMLRegressor(FittedModel):
     cov_type : {"model", "sandwich"}
     missing : {"raise", "drop"}
     n_threads : int, optional
+    progress : "auto" or bool
+        "auto" shows a bar on a terminal or in a notebook, once a call has taken two seconds.
 
     Attributes
     ----------
@@ -122,11 +126,16 @@ class CMLRegressor(FittedModel):
         return options.proxy_names(self.proxies) + named
 
     def _fit(self, sample: Sample) -> None:
+        with using_threads(self.n_threads):
+            self._fit_model(sample)
+
+    def _fit_model(self, sample: Sample) -> None:
         self._family, self._offset = get_family(self.family, self.link), self.offset
         options.check_method(self.method, self.cov_type, self.external, self.proxies)
         options.check_design(self.design, self.strata, self.prevalence, self._family, self.external)
         self._family.check_response(sample.y, options.response_name(sample))
         self._design = DesignSpec.learn(sample.formula, sample.table)
+        _progress.expect(self._nanoseconds(len(sample.y)))
         x, terms, selection = self._design.matrix(sample.table, "F"), self._design.names, None
         if self.design == "random":
             basis = stable_basis(x, terms)
@@ -140,16 +149,22 @@ class CMLRegressor(FittedModel):
         if self.method != "gr":
             self._check_proxies(sample, rows.offset)
 
-        sandwich, n_threads = self.cov_type == "sandwich", thread_count(self.n_threads)
-        internal = fit_sample(rows, basis, terms, sandwich, n_threads)
+        sandwich = self.cov_type == "sandwich"
+        internal = fit_sample(rows, basis, terms, sandwich)
         population = self._population(sample, rows, selection, moments, to_terms)
-        problem = Problem(rows, population, selection, internal, sandwich, n_threads)
+        problem = Problem(rows, population, selection, internal, sandwich)
         moments, fit = self._reconciled(moments, lambda kept: compare(problem, kept)), None
         if moments is not None:
             fit = (
                 fit_gr(problem, moments) if self.method == "gr" else fit_cml(problem, moments, self.method == "plugin")
             )
         self._record(to_terms, problem, moments, fit)
+
+    def _nanoseconds(self, n_rows: int) -> float:
+        """The passes of a typical fit: on the model alone, on the sources alone, and on both."""
+        k, q = len(self._design.names), sum(len(source.coef) for source in as_sources(self.external))
+        alone = 7 * pass_nanoseconds(n_rows, k)
+        return alone + 7 * pass_nanoseconds(n_rows, q) + 6 * pass_nanoseconds(n_rows, k + 2 * q) if q else alone
 
     def _check_proxies(self, sample: Sample, offset: np.ndarray | None) -> None:
         modelled = sample.formula.variables
@@ -171,5 +186,5 @@ class CMLRegressor(FittedModel):
             return replace(population, observed=self.method == "gr")
         table = complete_rows(moments.reference, (*sample.formula.variables, *self._predict_columns()), "raise").table
         # Reference rows need no weights, and so no strata's shares.
-        x = self._design.matrix(table, "F") @ to_terms[:, : selection and selection.hidden.stop]
+        x = product(self._design.matrix(table, "F"), to_terms[:, : selection and selection.hidden.stop])
         return Population(Observations(x, None, self._family, self._offset_values(table)))

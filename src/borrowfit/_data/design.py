@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from .._glm.columns import side_by_side
 from .coding import Coding, LevelCoding, NumberCoding, learn_coding
 from .columns import listing
 from .factors import Factor
@@ -61,11 +62,12 @@ def offset_of(formula: Formula, table: Table) -> np.ndarray | None:
 
 
 def stack_columns(columns: list[np.ndarray], n_rows: int, order: Literal["C", "F"]) -> np.ndarray:
-    matrix = np.empty((n_rows, len(columns)), order=order)
-    step = _BLOCK_ROWS if order == "C" else n_rows
-    for start in range(0, n_rows, step):
+    if order == "F":
+        return side_by_side(columns, n_rows)
+    matrix = np.empty((n_rows, len(columns)))
+    for start in range(0, n_rows, _BLOCK_ROWS):
         for j, column in enumerate(columns):
-            matrix[start : start + step, j] = column[start : start + step]
+            matrix[start : start + _BLOCK_ROWS, j] = column[start : start + _BLOCK_ROWS]
     return matrix
 
 

@@ -8,6 +8,7 @@ from scipy.linalg import block_diag
 from scipy.special import expit, logit
 
 from .._data import Formula, Table
+from .._glm.columns import gram_of
 from .._glm.families import Family
 from .equations import Bound, GLMKind, ScoreEquations
 
@@ -65,7 +66,7 @@ class CaseControlEquations:
     def jacobian(self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         weights, g, e = np.ones(len(mu)) if weights is None else weights, self.score.g, self.prevalence_axis
         in_prevalence = self._residuals(theta, mu, weights, 0)[1] @ g + weights.sum() * self._prevalence(theta, 1) * e
-        return (g.T * self._residuals(theta, mu, weights, 1)[0]) @ g - np.outer(in_prevalence, e)
+        return gram_of(g, self._residuals(theta, mu, weights, 1)[0]) - np.outer(in_prevalence, e)
 
     def gradients(self, theta: np.ndarray, direction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         (case, control), g, e = self._scalars(theta, 1), self.score.g, self.prevalence_axis
@@ -79,7 +80,7 @@ class CaseControlEquations:
         mixed = np.outer(self._residuals(theta, mu, along, 1)[1] @ g, e)
         own = self._residuals(theta, mu, along, 0)[1].sum()
         own -= weights.sum() * (e @ direction) * self._prevalence(theta, 2)
-        return (g.T * self._residuals(theta, mu, along, 2)[0]) @ g - mixed - mixed.T + own * np.outer(e, e)
+        return gram_of(g, self._residuals(theta, mu, along, 2)[0]) - mixed - mixed.T + own * np.outer(e, e)
 
     def guess(self, mu: np.ndarray, theta: np.ndarray, free: np.ndarray) -> np.ndarray:
         if not 0 < mu.mean() < 1:
@@ -115,7 +116,7 @@ def selected_meat(
         as_case.append((a - c) * np.sqrt(prevalence / case_share))
         as_control.append(c * np.sqrt((1 - prevalence) / (1 - case_share)))
     case, control = np.hstack(as_case), np.hstack(as_control)
-    return (case.T * (weights * risk)) @ case + (control.T * (weights * (1 - risk))) @ control
+    return gram_of(case, weights * risk) + gram_of(control, weights * (1 - risk))
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,16 @@
 """The external models refitted to the internal data, against their reported values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.legendre import leggauss
-from scipy.linalg import block_diag
 
-from .equations import nearest_means
-from .moments import Moments
+from .._data.columns import all_finite
+from .._glm.columns import gram_of, product
+from .equations import nearest_means, own_means
+from .moments import Block, Moments
 
 # On standardized axes, the Jacobian of a GLM barely changes over a shorter step than this.
 _SHORT_STEP = 0.2
@@ -30,39 +32,40 @@ class Comparison(NamedTuple):
 
 def compare_fitted(
     moments: Moments,
-    mean: np.ndarray,
+    x: np.ndarray,
+    curves: np.ndarray,
     variance_at: Callable[[np.ndarray], np.ndarray],
-    mean_gradient: np.ndarray,
     coef_covariance: np.ndarray,
 ) -> Comparison:
-    """For a parametric fit, whose means move with its coefficients by `mean_gradient`, shape (rows, coefficients).
+    """For a GLM with the design `x`, whose `curves` are each row's mean, its slope and the response's variance.
 
     The covariance is Q⁻¹(L + CᵀB⁻¹C)Q⁻¹ + V. Comparing y itself would miss conflicts that matter to CML.
     """
-    moments = moments.standardized
+    moments, (mean, slope, variance) = moments.standardized, curves
     theta = moments.solve(mean, free=np.ones_like(moments.reported))
-    a, c = moments.parts(theta)
-    u, carried = a * mean[:, None] - c, mean_gradient.T @ a
-    noise = carried.T @ coef_covariance @ carried
-    if moments.linear and np.ptp(variance := variance_at(mean)):
+    sums = moments.sums(theta, mean, None, variance, x, slope)
+    noise = sums.carried.T @ coef_covariance @ sums.carried
+    if moments.linear and np.ptp(variance):
         # On the scale of a risk or rate, a low estimate brings a low variance. Use the reported values' if larger.
-        null = moments.solve(mean)
-        shift = np.nan_to_num(nearest_means(*moments.parts(null)) - nearest_means(a, c))
-        weight = np.square(shift)
-        noise *= max(1, weight @ variance_at(mean + shift) / (weight @ variance or 1))
-    external = moments.covariance(theta, mean, variance_at(mean))
-    return _comparison(moments, theta, moments.jacobian(theta, mean), noise + u.T @ u, external)
+        null, reported, fitted = moments.solve(mean), 0.0, 0.0
+        for rows, piece in moments.pieces():
+            shift = np.nan_to_num(nearest_means(*piece.parts(null)) - nearest_means(*piece.parts(theta)))
+            weight = np.square(shift)
+            reported, fitted = reported + weight @ variance_at(mean[rows] + shift), fitted + weight @ variance[rows]
+        noise *= max(1, reported / (fitted or 1))
+    external = moments.covariance(theta, mean, variance, sums=sums)
+    return _comparison(moments, theta, sums.jacobian, noise + sums.outer, external)
 
 
-def cautious_covariance(terms: np.ndarray, working: np.ndarray) -> np.ndarray:
-    """The covariance of a sum of centred rows: in each direction, the larger of their own and a model's, `working`.
+def cautious_covariance(own: np.ndarray, terms: Iterable[np.ndarray], working: np.ndarray) -> np.ndarray:
+    """The covariance of a sum of centred rows: in each direction, the larger of their `own` and a model's, `working`.
 
     Their own is far too small in a rare group that happens to have no events, and the model's is wrong under unequal
-    noise. Their own is also widened where it rests on a few rows, as Student's t widens the normal.
+    noise. Their own is also widened where it rests on a few rows, as Student's t widens the normal. `terms` yields
+    the rows, in pieces.
     """
-    own = terms.T @ terms
-    leverage = np.einsum("ij,ij->i", terms @ np.linalg.pinv(own, _FLAT, hermitian=True), terms)
-    own += (terms.T * (2 * leverage)) @ terms
+    inverse = np.linalg.pinv(own, _FLAT, hermitian=True)
+    own = own + 2 * sum(gram_of(rows, np.einsum("ij,ij->i", product(rows, inverse), rows)) for rows in terms)
     return own + _excess(working, own)
 
 
@@ -70,40 +73,50 @@ def compare_responses(moments: Moments, y: np.ndarray) -> Comparison:
     """For a fit without a model, whose means are y itself."""
     moments = moments.standardized
     theta, null = moments.solve(y, free=np.ones_like(moments.reported)), moments.solve(y)
-    a, c = moments.parts(theta)
-    null_a, null_c = moments.parts(null)
-    variance = np.zeros(len(y))
-    for own in (block.columns for block in moments.blocks):
-        fitted, expected = nearest_means(a[:, own], c[:, own]), nearest_means(null_a[:, own], null_c[:, own])
-        rows = np.isfinite(fitted + expected)
-        variance[rows] = np.maximum(variance[rows], _working_variance(y[rows], fitted[rows], expected[rows]))
-    noise = cautious_covariance(a * y[:, None] - c, (null_a.T * variance) @ null_a)
-    # With the Jacobian averaged from the reported values to the refitted ones, this is the score test. A Wald test
-    # loses its power as a refitted log odds heads for infinity.
-    nodes, weights = leggauss(1 if moments.linear or np.abs(theta - null).max() < _SHORT_STEP else 8)
-    jacobians = [moments.jacobian(null + (theta - null) * (1 + node) / 2, y) for node in nodes]
-    jacobian = np.tensordot(weights / 2, jacobians, 1)
-    return _comparison(moments, theta, jacobian, noise, moments.covariance(null, y))
+    variance = reduce(np.maximum, (_block_variance(block, theta, null, y) for block in moments.blocks))
+    at_fit, at_null = moments.sums(theta, y), moments.sums(null, y, None, variance)
+    terms = (piece.residuals(theta, y[rows]) for rows, piece in moments.pieces())
+    noise, jacobian = cautious_covariance(at_fit.outer, terms, at_null.noise), at_fit.jacobian
+    if not moments.linear:
+        # With the Jacobian averaged from the reported values to the refitted ones, this is the score test. A Wald test
+        # loses its power as a refitted log odds heads for infinity.
+        nodes, weights = leggauss(1 if np.abs(theta - null).max() < _SHORT_STEP else 8)
+        jacobians = [moments.jacobian(null + (theta - null) * (1 + node) / 2, y) for node in nodes]
+        jacobian = np.tensordot(weights / 2, jacobians, 1)
+    external = moments.covariance(null, y, sums=at_null._replace(noise=0 * at_null.noise))
+    return _comparison(moments, theta, jacobian, noise, external)
 
 
 def _comparison(
     moments: Moments, theta: np.ndarray, jacobian: np.ndarray, noise: np.ndarray, external: np.ndarray
 ) -> Comparison:
     reported = moments.reported
-    bread = block_diag(*(np.linalg.pinv(jacobian[b.columns, b.columns], _FLAT) for b in moments.blocks))[reported]
+    bread = moments.inverse(jacobian)[reported]
     return Comparison(theta[reported], (theta - moments.coef)[reported], bread @ noise @ bread.T + external)
 
 
+def _block_variance(block: Block, theta: np.ndarray, null: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The working variance under one source, and 0 at the rows that it says nothing about."""
+    fitted, expected = (own_means(block.equations, values[block.columns]) for values in (theta, null))
+    if all_finite(fitted) and all_finite(expected):
+        return _working_variance(y, fitted, expected)
+    variance, rows = np.zeros(len(y)), np.isfinite(fitted + expected)
+    variance[rows] = _working_variance(y[rows], fitted[rows], expected[rows])
+    return variance
+
+
 def _working_variance(y: np.ndarray, fitted: np.ndarray, null: np.ndarray) -> np.ndarray:
+    """Overwrites `fitted` and `null`."""
     low, high = y.min(), y.max()
     if low >= 0 and high <= 1 and ((y == 0) | (y == 1)).all():
         # A linear model can leave the unit interval.
-        risk = null.clip(0.5 / len(y), 1 - 0.5 / len(y))
-        return risk * (1 - risk)
-    squares = np.square(y - fitted).sum()
+        risk = null.clip(0.5 / len(y), 1 - 0.5 / len(y), out=null)
+        return np.multiply(risk, np.subtract(1, risk, out=fitted), out=risk)
+    residuals = np.subtract(y, fitted, out=fitted)
+    squares = residuals @ residuals
     if low >= 0 and null.min() > 0 and high > 0:
-        return null * (squares / y.sum())
-    return np.full(len(y), squares / len(y))
+        return np.multiply(null, squares / y.sum(), out=null)
+    return np.broadcast_to(squares / len(y), len(y))
 
 
 def _excess(first: np.ndarray, second: np.ndarray) -> np.ndarray:

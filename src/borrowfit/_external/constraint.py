@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import block_diag, null_space
 
 from .._errors import ConvergenceError
+from .._glm.columns import gram_of, product
 from .moments import Moments
 
 # Two sources' constraints count as one when they correlate above 0.99. Meeting both would multiply the variance of
@@ -23,8 +24,6 @@ _MAX_ROUNDS = 50
 class Constraint:
     """Σ_i (basis_i μ_i − targets_i) = 0. Unreported terms are profiled out, to first order about their fit to `y`."""
 
-    basis: np.ndarray  # G, (n, r), with orthonormal columns. r may be 0.
-    targets: np.ndarray  # c, (n, r).
     moments: Moments
     y: np.ndarray
     theta: np.ndarray
@@ -32,6 +31,21 @@ class Constraint:
     spread: np.ndarray  # The covariance of one row's u, which only several sources need.
     combination: np.ndarray  # (k, r): G = a @ combination.
     jacobian: np.ndarray
+
+    @cached_property
+    def basis(self) -> np.ndarray:
+        """G, (n, r), with orthonormal columns. r may be 0."""
+        return product(self.moments.factors(self.theta), self.combination)
+
+    @cached_property
+    def targets(self) -> np.ndarray:
+        """c, (n, r)."""
+        return product(self.moments.parts(self.theta)[1], self.combination)
+
+    @cached_property
+    def _target(self) -> np.ndarray:
+        """Σ c_i."""
+        return -self.moments.total(self.theta, np.broadcast_to(0.0, len(self.y))) @ self.combination
 
     @cached_property
     def _sensitivity(self) -> np.ndarray:
@@ -51,15 +65,13 @@ class Constraint:
     @property
     def shared_basis(self) -> np.ndarray:
         """H, (n, r): on average, noise ε_i in a row's response moves Σ c_i by H_i ε_i. Zero without `shared`."""
-        return self.moments.parts(self.theta)[0] @ self._shared_combination
+        return product(self.moments.factors(self.theta), self._shared_combination)
 
     @property
     def gap_covariance(self) -> np.ndarray:
         """The covariance of Σ (G_i y_i − c_i), from both studies' sampling and the rows they share."""
-        a, c = self.moments.parts(self.theta)
-        u = a * self.y[:, None] - c
-        u -= u.mean(axis=0)
-        spread = u.T @ u @ self.combination
+        total = self.moments.total(self.theta, self.y)
+        spread = (self.moments.sums(self.theta, self.y).outer - np.outer(total, total) / len(self.y)) @ self.combination
         cross = self._shared_combination.T @ spread
         return self.combination.T @ spread + self.covariance - cross - cross.T
 
@@ -71,13 +83,14 @@ class Constraint:
     def project(self, means: np.ndarray) -> np.ndarray:
         """Return the nearest vector that meets the constraint exactly, for `means` of shape (n,) or (n, m)."""
         columns = means.reshape(len(means), -1)
-        if self.moments.linear or self.moments.reported.all() or not self.basis.shape[1]:
+        if self.moments.linear or self.moments.reported.all() or not self.combination.shape[1]:
             return self._step(columns).reshape(means.shape)
         return np.column_stack([self._project_curved(column) for column in columns.T]).reshape(means.shape)
 
     def _step(self, columns: np.ndarray) -> np.ndarray:
-        gap = self.targets.sum(axis=0)[:, None] - self.basis.T @ columns
-        return columns + self.basis @ np.linalg.solve(self.basis.T @ self.basis, gap)
+        gap = self._target[:, None] - self.basis.T @ columns
+        moved = self.basis @ np.linalg.solve(gram_of(self.basis), gap)
+        return np.add(moved, columns, out=moved)
 
     def _project_curved(self, mean: np.ndarray) -> np.ndarray:
         """A GLM's unreported terms bend the constraint, so refit them to the projection until it stops moving."""
@@ -99,8 +112,7 @@ def constrain(moments: Moments, y: np.ndarray) -> Constraint:
     spread = np.zeros((len(theta),) * 2)
     if len(moments.blocks) > 1:
         # At the rows' own fit, so that it vanishes between two reports of one model.
-        a, c = moments.parts(moments.solve(y, free=np.ones_like(moments.reported)))
-        spread += np.cov(a * y[:, None] - c, rowvar=False, bias=True)
+        spread = moments.sums(moments.solve(y, free=np.ones_like(moments.reported)), y).outer / len(y)
     return _linearise(moments, y, theta, moments.covariance(theta, y), spread)
 
 
@@ -112,8 +124,7 @@ def _linearise(
     spread: np.ndarray,
     rank: int | None = None,
 ) -> Constraint:
-    a, c = moments.parts(theta)
-    jacobian, gram = moments.jacobian(theta, y), a.T @ a
+    jacobian, _, gram, _ = moments.sums(theta, y, variance=1.0)
     pieces = []
     for block in moments.blocks:
         own, free = (block.columns, block.columns), ~moments.reported[block.columns]
@@ -131,9 +142,7 @@ def _linearise(
         kept = kept - repeated @ np.linalg.solve(repeated.T @ error @ repeated, repeated.T @ error @ kept)
     combination = combination @ kept
     combination = combination @ np.linalg.inv(np.linalg.cholesky(combination.T @ gram @ combination)).T
-    return Constraint(
-        a @ combination, c @ combination, moments, y, theta, coef_covariance, spread, combination, jacobian
-    )
+    return Constraint(moments, y, theta, coef_covariance, spread, combination, jacobian)
 
 
 def _profile(gram: np.ndarray, free_jacobian: np.ndarray) -> np.ndarray:

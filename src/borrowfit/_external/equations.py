@@ -3,7 +3,9 @@
 A new kind of source supplies a `Kind`, and its own `Equations` if they are not the score of a GLM.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Protocol, Self
 
 import numpy as np
@@ -11,7 +13,10 @@ import numpy as np
 from .._data import Formula, Table
 from .._data.design import offset_of
 from .._glm.basis import stable_basis
+from .._glm.columns import gram_of, mean_of, product
 from .._glm.families import Family
+from .._glm.passes import IDENTITY
+from .._glm.row_sums import Observations, RowSums, row_sums
 from .matching import match_terms
 
 # Balances truncation against rounding in a central second difference: about the fourth root of machine precision.
@@ -101,47 +106,82 @@ class ScoreEquations:
         second = (above - 2 * weight + below) / _STEP**2
         return second, second * link.mean(eta) + 2 * first * link.slope(eta) + weight * link.bend(eta)
 
-    def _residual(self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None, order: int) -> np.ndarray:
-        alpha, gamma = self.scalars(theta, order)
-        return alpha * mu - gamma if weights is None else weights * (alpha * mu - gamma)
+    def sums(self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None) -> RowSums:
+        """The total and the Jacobian, as the gradient and Hessian of a likelihood for the responses `mu`."""
+        rows = Observations(self.g, np.asarray(mu, float), self.family, self.offset, weights)
+        return row_sums(rows, np.ascontiguousarray(theta, float))
+
+    @cached_property
+    def _silent(self) -> np.ndarray:
+        """The rows that have no equation."""
+        rows = np.flatnonzero(self.g[:, 0] == 0)
+        return rows[~self.g[rows].any(axis=1)]
+
+    def means(self, theta: np.ndarray) -> np.ndarray:
+        """`nearest_means`, without forming a and c."""
+        means = mean_of(self.g, theta, self.family, self.offset)
+        means[self._silent] = np.nan
+        return means
 
     def parts(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         alpha, gamma = self.scalars(theta)
         return self.g if self.linear else self.g * alpha[:, None], self.g * gamma[:, None]
 
     def total(self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-        return self._residual(theta, mu, weights, 0) @ self.g
+        return self.sums(theta, mu, weights).gradient
 
     def jacobian(self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-        return (self.g.T * self._residual(theta, mu, weights, 1)) @ self.g
+        return self.sums(theta, mu, weights).hessian
 
     def gradients(self, theta: np.ndarray, direction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         along, (alpha, gamma) = self.g @ direction, self.scalars(theta, 1)
         return self.g * (along * alpha)[:, None], self.g * (along * gamma)[:, None]
 
     def hessian(self, theta: np.ndarray, direction: np.ndarray, mu: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return (self.g.T * self._residual(theta, mu, weights * (self.g @ direction), 2)) @ self.g
+        alpha, gamma = self.scalars(theta, 2)
+        return gram_of(self.g, weights * (self.g @ direction) * (alpha * mu - gamma))
 
     def guess(self, mu: np.ndarray, theta: np.ndarray, free: np.ndarray) -> np.ndarray:
-        low, high = self.family.bounds
-        if not low <= mu.mean() <= high:
+        theta = np.where(free, 0, theta)
+        if self.linear:
+            return theta
+        (low, high), mean = self.family.bounds, mu.mean()
+        if not low <= mean <= high:
             raise ValueError(
-                f"The response averages {mu.mean():g}, which a {self.family.name} external model cannot give. "
+                f"The response averages {mean:g}, which a {self.family.name} external model cannot give. "
                 "Check the source's family and how the response is coded."
             )
-        theta = np.where(free, 0, theta)
         # A sample without events has its root at infinity, and Newton's method needs a finite start.
-        mean = mu.mean() + ((mu.mean() == low) * 0.5 - (mu.mean() == high) * 0.5) / len(mu)
-        gap = self.family.link.predictor(mean) - self.g @ theta - (0 if self.offset is None else self.offset)
-        columns = self.g[:, free]
-        theta[free] = np.linalg.lstsq(columns.T @ columns, gap @ columns, rcond=1e-12)[0]
+        mean += ((mean == low) * 0.5 - (mean == high) * 0.5) / len(mu)
+        level = np.broadcast_to(self.family.link.predictor(mean), len(self))
+        squares = replace(self, family=IDENTITY).sums(theta, level, None)
+        theta[free] = np.linalg.lstsq(-squares.hessian[np.ix_(free, free)], squares.gradient[free], rcond=1e-12)[0]
         return theta
 
-    def subset(self, rows: np.ndarray) -> Self:
-        return replace(self, g=self.g.T[:, rows].T, offset=None if self.offset is None else self.offset[rows])
+    def subset(self, rows: np.ndarray | slice) -> Self:
+        if isinstance(rows, slice):
+            g = self.g[rows]
+        else:
+            g = self.g.T.take(np.flatnonzero(rows) if rows.dtype == bool else rows, axis=1).T
+        return replace(self, g=g, offset=None if self.offset is None else self.offset[rows])
 
     def rebased(self, basis: np.ndarray) -> Self:
-        return replace(self, g=(basis.T @ self.g.T).T, root=self.root @ basis)
+        return replace(self, g=product(self.g, basis), root=self.root @ basis)
+
+
+def own_means(equations: Equations, theta: np.ndarray) -> np.ndarray:
+    """`nearest_means` of one source."""
+    return equations.means(theta) if isinstance(equations, ScoreEquations) else nearest_means(*equations.parts(theta))
+
+
+def total_and_jacobian(
+    equations: Equations, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None
+) -> tuple[np.ndarray, Callable[[], np.ndarray]]:
+    """The Jacobian is put off until it is wanted, unless the same pass gives both."""
+    if isinstance(equations, ScoreEquations):
+        sums = equations.sums(theta, mu, weights)
+        return sums.gradient, lambda: sums.hessian
+    return equations.total(theta, mu, weights), lambda: equations.jacobian(theta, mu, weights)
 
 
 @dataclass(frozen=True, eq=False)

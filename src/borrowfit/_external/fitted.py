@@ -9,6 +9,7 @@ from .._data.design import offset_of
 from .._data.factors import QUOTED
 from .._glm.families import get_family
 from .._glm.fit import fit_glm
+from .._glm.passes import using_threads
 
 # By exact class name: subclasses, such as GLSAR, OrdinalGEE and GLMGam, solve other equations.
 _MODELS = {
@@ -28,8 +29,9 @@ def summarise_rows(formula: str, data: Any, family: str, link: str | None, desig
     sample = read_sample(model, as_table(data), missing=missing)
     distribution.check_response(sample.y, model.response.name)
     spec = DesignSpec.learn(model, sample.table)
-    x, offset = spec.matrix(sample.table, "F"), offset_of(model, sample.table)
-    fit = fit_glm(x, sample.y, distribution, spec.names, offset=offset, sandwich=True)
+    with using_threads(None):
+        x, offset = spec.matrix(sample.table, "F"), offset_of(model, sample.table)
+        fit = fit_glm(x, sample.y, distribution, spec.names, offset=offset, sandwich=True)
     coef = dict(zip(spec.names, fit.coef, strict=True))
     counts = _counts(sample.y, np.ones(len(sample.y)), design)
     return {"formula": formula, "coef": coef, "family": family, "link": link, "cov": fit.cov, **counts}

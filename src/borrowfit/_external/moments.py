@@ -14,19 +14,29 @@ its covariance with any statistic of them is shared[j] times that of the same co
 takes that dependence out.
 """
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
+from scipy.linalg.blas import dasum
 
 from .._data import Table
 from .._errors import ConvergenceError
+from .._glm.columns import gram_of
+from .._glm.row_sums import Constraint, MomentSums, moment_sums
 from .case_control import CaseControlEquations, selected_meat
-from .equations import Equations, nearest_means
+from .equations import Equations, ScoreEquations, own_means, total_and_jacobian
 from .uncertainty import Report
 
 _MAX_STEPS = 100
+# Rows at a time, so that NumPy's temporaries stay in cache.
+_PIECE = 16384
+# Enough rows for a start from which Newton's method converges quadratically.
+_PILOT_ROWS = 8000
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,9 +83,20 @@ class Moments:
         pairs = [block.equations.parts(theta[block.columns]) for block in self.blocks]
         return pairs[0] if len(pairs) == 1 else (np.hstack([a for a, _ in pairs]), np.hstack([c for _, c in pairs]))
 
+    def factors(self, theta: np.ndarray) -> np.ndarray:
+        """a alone. Do not write to it."""
+        if self.fused is None or not self.linear:
+            return self.parts(theta)[0]
+        return self.fused[0].g if len(self.fused) == 1 else np.hstack([constraint.g for constraint in self.fused])
+
+    def residuals(self, theta: np.ndarray, mu: np.ndarray) -> np.ndarray:
+        """u, shape (n, k)."""
+        a, c = self.parts(theta)
+        return a * mu[:, None] - c
+
     def means(self, theta: np.ndarray) -> np.ndarray:
         """Each block's own mean at each row, shape (n, blocks), and 0 at rows that it says nothing about."""
-        means = [nearest_means(*block.equations.parts(theta[block.columns])) for block in self.blocks]
+        means = [own_means(block.equations, theta[block.columns]) for block in self.blocks]
         return np.nan_to_num(np.column_stack(means))
 
     def total(self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
@@ -85,6 +106,43 @@ class Moments:
     def jacobian(self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         """Σ w_j ∂u_j/∂θᵀ."""
         return block_diag(*(block.equations.jacobian(theta[block.columns], mu, weights) for block in self.blocks))
+
+    @cached_property
+    def fused(self) -> list[Constraint] | None:
+        """The blocks as the compiled pass takes them, if it knows them all."""
+        equations = [block.equations for block in self.blocks]
+        known = [Constraint(e.g, e.family, e.offset) for e in equations if isinstance(e, ScoreEquations)]
+        return known if len(known) == len(equations) else None
+
+    def pieces(self) -> Iterator[tuple[slice, "Moments"]]:
+        """A few rows at a time. A user's function is called once, on whole columns."""
+        if len(self) <= _PIECE or not all(_is_built_in(block.equations) for block in self.blocks):
+            yield slice(None), self
+            return
+        for first in range(0, len(self), _PIECE):
+            rows: Any = slice(first, first + _PIECE)
+            yield rows, replace(self, blocks=tuple(replace(b, equations=b.equations.subset(rows)) for b in self.blocks))
+
+    def sums(
+        self,
+        theta: np.ndarray,
+        mu: np.ndarray,
+        weights: np.ndarray | None = None,
+        variance: np.ndarray | float = 0.0,
+        x: np.ndarray | None = None,
+        slope: np.ndarray | None = None,
+    ) -> MomentSums:
+        """`variance` is var(Y) at each row, and `mu` moves with some coefficients by `x` times `slope`."""
+        mu, variance = np.asarray(mu, float), np.broadcast_to(np.asarray(variance, float), len(mu))
+        if self.fused is not None:
+            return moment_sums(self.fused, theta, mu, weights, variance, x, slope)
+        totals = []
+        for rows, piece in self.pieces():
+            (a, c), w = piece.parts(theta), np.ones(len(piece)) if weights is None else weights[rows]
+            carried = a[:0] if x is None or slope is None else (x[rows].T * (w * slope[rows])) @ a
+            outer, noise = gram_of(a * mu[rows, None] - c, w), gram_of(np.asarray(a, float), w * variance[rows])
+            totals.append((piece.jacobian(theta, mu[rows], w), outer, noise, carried))
+        return MomentSums(*map(sum, zip(*totals, strict=True)))
 
     def subset(self, rows: np.ndarray) -> "Moments":
         """The same information on some of the rows, chosen by position or mask."""
@@ -143,19 +201,27 @@ class Moments:
         theta = np.array(self.coef if start is None else start)
         for block in self.blocks:
             if (own := free[block.columns]).any():
-                basis = np.eye(len(own))
-                basis[np.ix_(own, own)] = np.linalg.inv(np.linalg.qr(block.equations.root[:, own], mode="r"))
-                equations, first = block.equations.rebased(basis), np.linalg.solve(basis, theta[block.columns])
-                first = equations.guess(mu, first, own) if start is None else first
-                theta[block.columns] = basis @ _newton(equations, first, own, mu, weights)
+                basis, equations = np.eye(len(own)), block.equations
+                if self.to_terms is None:
+                    basis[np.ix_(own, own)] = np.linalg.inv(np.linalg.qr(equations.root[:, own], mode="r"))
+                    equations = equations.rebased(basis)
+                first = np.linalg.solve(basis, theta[block.columns])
+                solver = _from_afar if start is None else _newton
+                theta[block.columns] = basis @ solver(equations, first, own, mu, weights)
         return theta
 
     def covariance(
-        self, theta: np.ndarray, mu: np.ndarray, variance: np.ndarray | float = 0.0, weights: np.ndarray | None = None
+        self,
+        theta: np.ndarray,
+        mu: np.ndarray,
+        variance: np.ndarray | float = 0.0,
+        weights: np.ndarray | None = None,
+        sums: MomentSums | None = None,
     ) -> np.ndarray:
         """V, for the reported entries. `variance` is var(Y) at each row; it is 0 where `mu` is Y itself.
 
-        `weights`, in any scale, make the rows represent the population.
+        `weights`, in any scale, make the rows represent the population. `sums` saves a pass, where the caller has those
+        of the standardized moments at these arguments.
         """
         published, standard = self._published, self.standardized
         assert standard.to_terms is not None
@@ -173,7 +239,10 @@ class Moments:
             sampling = from_terms @ block_diag(*stated) @ from_terms.T
         else:
             to_own = np.eye(len(theta)) if standard is self else standard.to_terms
-            unit = standard._one_person_covariance(np.linalg.solve(to_own, theta), mu, variance, weights)
+            theta = np.linalg.solve(to_own, theta)
+            unit = standard._one_person_covariance(
+                theta, mu, weights, sums or standard.sums(theta, mu, weights, variance)
+            )
             stretch = block_diag(
                 *(r.stretch(unit[at] / r.size, standard.to_terms[at]) for r, at in zip(reports, places, strict=True))
             )
@@ -184,20 +253,24 @@ class Moments:
         return ((cov + cov.T) / 2)[np.ix_(self.reported[published], self.reported[published])]
 
     def _one_person_covariance(
-        self, theta: np.ndarray, mu: np.ndarray, variance: np.ndarray | float, weights: np.ndarray | None
+        self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None, sums: MomentSums
     ) -> np.ndarray:
         """The sandwich A⁻¹ S A⁻ᵀ for a study of one, as if every source had sampled the same person."""
-        weights = np.full(len(mu), 1 / len(mu)) if weights is None else weights / weights.sum()
-        a, c = self.parts(theta)
-        u = a * mu[:, None] - c
-        meat = (u.T * weights) @ u + ((a.T * (weights * variance)) @ a if np.any(variance) else 0)
+        size = len(mu) if weights is None else weights.sum()
+        meat = (sums.outer + sums.noise) / size
         if selected := [(b.equations, b.columns) for b in self.blocks if isinstance(b.equations, CaseControlEquations)]:
             at = np.r_[tuple(columns for _, columns in selected)]
-            meat[np.ix_(at, at)] = selected_meat([(e, theta[columns]) for e, columns in selected], mu, weights)
-        bread = block_diag(
-            *(np.linalg.pinv(b.equations.jacobian(theta[b.columns], mu, weights), 1e-13) for b in self.blocks)
-        )
+            shares = np.full(len(mu), 1 / size) if weights is None else weights / size
+            meat[np.ix_(at, at)] = selected_meat([(e, theta[columns]) for e, columns in selected], mu, shares)
+        bread = self.inverse(sums.jacobian / size)
         return bread @ meat @ bread.T
+
+    def inverse(self, jacobian: np.ndarray) -> np.ndarray:
+        """The pseudo-inverse of each source's block."""
+        inverse = np.zeros_like(jacobian)
+        for own in (block.columns for block in self.blocks):
+            inverse[own, own] = np.linalg.pinv(jacobian[own, own], 1e-13)
+        return inverse
 
     def independent(self, y: np.ndarray) -> "Moments":
         """What the studies would have reported without the rows they share with this random sample."""
@@ -209,28 +282,47 @@ class Moments:
         return replace(self, blocks=blocks, coef=np.where(self._published, coef, 0), removed=shared)
 
 
+def _is_built_in(equations: Equations) -> bool:
+    return isinstance(equations, ScoreEquations | CaseControlEquations)
+
+
+def _from_afar(
+    equations: Equations, theta: np.ndarray, free: np.ndarray, mu: np.ndarray, weights: np.ndarray | None
+) -> np.ndarray:
+    """`_newton` from the root for a few thousand rows of a large sample, or else from the equations' own guess."""
+    if len(mu) > 4 * _PILOT_ROWS and not equations.linear and _is_built_in(equations):
+        rows = np.arange(0, len(mu), len(mu) // _PILOT_ROWS | 1)
+        few, few_mu, few_weights = equations.subset(rows), mu[rows], None if weights is None else weights[rows]
+        # A rare level or outcome can defeat the pilot alone, or send its root far along a flat direction.
+        with suppress(ConvergenceError, ValueError):
+            near = _newton(few, few.guess(few_mu, theta, free), free, few_mu, few_weights)
+            if np.linalg.cond(few.jacobian(near, few_mu, few_weights)[np.ix_(free, free)]) < 1e3:
+                return _newton(equations, near, free, mu, weights)
+    return _newton(equations, equations.guess(mu, theta, free), free, mu, weights)
+
+
 def _newton(
     equations: Equations, theta: np.ndarray, free: np.ndarray, mu: np.ndarray, weights: np.ndarray | None
 ) -> np.ndarray:
     """Newton's method with step halving, on parameters that are free of units."""
-    total = equations.total(theta, mu, weights)[free]
-    size = (np.abs(mu).sum() if weights is None else np.abs(mu) @ weights) or 1.0
+    whole, slope = total_and_jacobian(equations, theta, mu, weights)
+    size = (dasum(mu) if weights is None else np.abs(mu) @ weights) or 1.0
     for _ in range(_MAX_STEPS):
-        jacobian = equations.jacobian(theta, mu, weights)[np.ix_(free, free)]
+        total, jacobian = whole[free], slope()[np.ix_(free, free)]
         if not np.isfinite(jacobian).all():
             break
         step = np.zeros_like(theta)
         step[free] = -np.linalg.lstsq(jacobian, total, rcond=1e-13)[0]
         # The second test ends the drift towards an infinite root, as for a level with no events.
-        if equations.linear or np.abs(step).max() <= 1e-8 * np.abs(theta).max() or np.abs(total).max() <= 1e-12 * size:
+        if equations.linear or np.abs(step).max() <= 1e-7 * np.abs(theta).max() or np.abs(total).max() <= 1e-12 * size:
             return theta + step
         for _ in range(_MAX_STEPS):
             with np.errstate(all="ignore"):
-                trial = equations.total(theta + step, mu, weights)[free]
-                if trial @ trial < total @ total:
+                whole, slope = total_and_jacobian(equations, theta + step, mu, weights)
+                if whole[free] @ whole[free] < total @ total:
                     break
             step /= 2
         else:
             break
-        theta, total = theta + step, trial
+        theta = theta + step
     raise ConvergenceError("The external model cannot be fitted to these rows. Check its family, link and units.")

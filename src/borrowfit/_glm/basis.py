@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
+from .columns import gram_of, product
+
 # Cross-products lose this factor in precision; past it a QR factorisation, which loses its square root, takes over.
 _MAX_CONDITION = 1e6
 # A column is collinear when less than this share of its length lies outside the span of those before it.
@@ -31,8 +33,7 @@ def stable_basis(x: np.ndarray, terms: Sequence[str]) -> Basis:
     n, k = x.shape
     if n < k:
         raise ValueError(f"The model has {k} coefficients but only {n} rows (n_samples={n}). Use fewer terms.")
-    with np.errstate(over="ignore", invalid="ignore"):
-        gram = x.T @ x
+    gram = gram_of(x)
     length = np.sqrt(gram.diagonal())
     if np.all((length > 1e-50) & (length < 1e50)):
         spectrum = np.linalg.eigvalsh(gram / np.outer(length, length))
@@ -41,7 +42,7 @@ def stable_basis(x: np.ndarray, terms: Sequence[str]) -> Basis:
     triangle = np.asarray(np.linalg.qr(x, mode="r"))
     _refuse_collinear(triangle, terms)
     to_terms = linalg.solve_triangular(triangle, np.eye(k))
-    return Basis(x @ to_terms, to_terms, np.eye(k))
+    return Basis(product(x, to_terms), to_terms, np.eye(k))
 
 
 def _refuse_collinear(triangle: np.ndarray, terms: Sequence[str]) -> None:

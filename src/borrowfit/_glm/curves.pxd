@@ -5,7 +5,7 @@ from libc.math cimport INFINITY
 from borrowfit._glm.elementary cimport one_less_decay, scaled_normal_tail, vexp, vlog
 from borrowfit._native.simd cimport splat, vabs, vec, vmax, vmin, where_less
 
-# In the order of `_MODELS` in row_sums.py.
+# In the order of `_MODELS` in passes.py.
 cdef enum:
     GAUSSIAN, LOGIT, PROBIT, CLOGLOG, LOG_BINOMIAL, POISSON, LOG_GAMMA, INVERSE_GAMMA
 

@@ -1,6 +1,6 @@
 # Elementary functions on vectors, which compilers do not take from libm.
 
-from borrowfit._native.simd cimport exp2, splat, vec, vmax, vmin, where_less
+from borrowfit._native.simd cimport exp2, splat, vabs, vec, vmax, vmin, where_less
 
 cdef extern from *:
     """
@@ -31,13 +31,13 @@ cdef inline vec vlog(vec x) noexcept nogil:
 
 
 cdef inline vec one_less_decay(vec x, vec decay) noexcept nogil:
-    """1 - exp(-x) for x >= 0, given decay = exp(-x). A series serves where the difference would cancel."""
+    """1 - exp(-x) given decay = exp(-x). A series serves where the difference would cancel."""
     cdef vec small = vmin(x, splat(0.0625))
     cdef vec series = splat(1)
     cdef int i
     for i in range(9, 1, -1):
         series = 1.0 - series * small * (1.0 / i)
-    return where_less(x, splat(0.0625), small * series, 1.0 - decay)
+    return where_less(vabs(x), splat(0.0625), small * series, 1.0 - decay)
 
 
 cdef inline vec scaled_normal_tail(vec x) noexcept nogil:

@@ -37,7 +37,6 @@ def fit_glm(
     offset: np.ndarray | None = None,
     weights: np.ndarray | None = None,
     sandwich: bool = False,
-    n_threads: int = 1,
 ) -> GLMFit:
     """Fit y, which may be fractional, on the finite float64 design `x`, whose columns `terms` names for errors.
 
@@ -46,27 +45,27 @@ def fit_glm(
     """
     basis = stable_basis(x, terms)
     sample = Observations(basis.columns, np.asarray(y, dtype=float), family, offset, weights)
-    fit = fit_sample(sample, basis, terms, sandwich, n_threads)
+    fit = fit_sample(sample, basis, terms, sandwich)
     return GLMFit(basis.to_terms @ fit.coef, basis.covariance(fit.cov), fit.dispersion, fit.n_iter)
 
 
-def fit_sample(sample: Observations, basis: Basis, terms: Sequence[str], sandwich: bool, n_threads: int) -> GLMFit:
+def fit_sample(sample: Observations, basis: Basis, terms: Sequence[str], sandwich: bool) -> GLMFit:
     """`fit_glm` for a sample on the columns of `basis`, in whose coordinates the result stays."""
     family, (n, k) = sample.family, sample.x.shape
     if family.has_dispersion and n == k:
         raise ValueError(f"With {n} rows (n_samples={n}) and as many coefficients, the noise has no estimate.")
-    coef, sums, n_iter = _maximise(sample, basis, terms, n_threads)
+    coef, sums, n_iter = _maximise(sample, basis, terms)
     dispersion = sums.pearson / (n - k) if family.has_dispersion else 1.0
     if not (sandwich or family.is_canonical):
-        sums = row_sums(sample, coef, curvature="expected", n_threads=n_threads)
+        sums = row_sums(sample, coef, curvature="expected")
     bread = np.linalg.inv(-sums.hessian)
     if sandwich:
-        meat = row_sums(sample, coef, curvature="outer", n_threads=n_threads).hessian
+        meat = row_sums(sample, coef, curvature="outer").hessian
         return GLMFit(coef, bread @ meat @ bread, dispersion, n_iter)
     return GLMFit(coef, dispersion * bread, dispersion, n_iter)
 
 
-def _start(sample: Observations, basis: Basis, terms: Sequence[str], n_threads: int) -> tuple[np.ndarray, RowSums]:
+def _start(sample: Observations, basis: Basis, terms: Sequence[str]) -> tuple[np.ndarray, RowSums]:
     """The fit to a few thousand rows of a large sample, or else the coefficients nearest to a constant mean."""
     assert sample.y is not None
     n, family = len(sample.x), sample.family
@@ -77,8 +76,8 @@ def _start(sample: Observations, basis: Basis, terms: Sequence[str], n_threads: 
         # A rare level or outcome can defeat the pilot alone; the full fit then says what is wrong, if anything.
         with suppress(SeparationError, ConvergenceError):
             step = n // _PILOT_ROWS | 1  # odd, so that alternating rows are both seen
-            coef = _maximise(sample.thinned(step), replace(basis, gram=basis.gram / step), terms, 1)[0]
-            sums = row_sums(sample, coef, n_threads=n_threads)
+            coef = _maximise(sample.thinned(step), replace(basis, gram=basis.gram / step), terms)[0]
+            sums = row_sums(sample, coef)
             newton = _newton_step(sums)
             if newton is not None and newton @ sums.gradient < 0.1 * n:
                 return coef, sums
@@ -86,7 +85,7 @@ def _start(sample: Observations, basis: Basis, terms: Sequence[str], n_threads: 
     # An offset can take rows past the limit of a link. Allowing for its extreme keeps them all on one side of `level`.
     for allowance in (0,) if offset is None else (offset, offset.max(), offset.min()):
         coef = np.linalg.solve(basis.gram, (level - allowance) @ sample.x)
-        sums = row_sums(sample, coef, n_threads=n_threads)
+        sums = row_sums(sample, coef)
         if np.isfinite(sums.value):
             break
     return coef, sums
@@ -97,12 +96,10 @@ def _newton_step(sums: RowSums) -> np.ndarray | None:
     return None if failed or not np.isfinite(sums.value) else step
 
 
-def _maximise(
-    sample: Observations, basis: Basis, terms: Sequence[str], n_threads: int
-) -> tuple[np.ndarray, RowSums, int]:
+def _maximise(sample: Observations, basis: Basis, terms: Sequence[str]) -> tuple[np.ndarray, RowSums, int]:
     """Newton's method with step halving."""
     family = sample.family
-    coef, sums = _start(sample, basis, terms, n_threads)
+    coef, sums = _start(sample, basis, terms)
     size = len(sample.x) if sample.weights is None else sample.weights.sum()
     for n_iter in range(1, _MAX_STEPS + 1):
         step = _newton_step(sums)
@@ -118,7 +115,7 @@ def _maximise(
         if not moving and gain <= 1e-18 * noise - 1e-28 * (coef @ sums.hessian @ coef):
             return coef + step, sums, n_iter
         for _ in range(_MAX_HALVINGS):
-            trial = row_sums(sample, coef + step, n_threads=n_threads)
+            trial = row_sums(sample, coef + step)
             # A concave function that is still rising has risen; that test survives the rounding of its value.
             if np.isfinite(trial.value) and (trial.value >= sums.value or trial.gradient @ step > -1e-3 * gain):
                 break

@@ -1,13 +1,14 @@
 import numpy as np
 
-def sum_chunks(
+def run_chunks(
     predictors: list[tuple],
+    point: np.ndarray,
     y: np.ndarray | None,
     weights: np.ndarray | None,
-    point: np.ndarray,
+    variance: np.ndarray | None,
     precision: float,
     floor: float,
-    curvature: int,
+    mode: int,
     first: int,
     stop: int,
     chunk: int,

@@ -2,21 +2,22 @@
 
 A row's term depends on the parameters through a few linear predictors: the model's own and, for each constraint, its
 multipliers' and its coefficients'. So the gradient and Hessian are weighted cross-products of the predictors' designs,
-and only `_weigh_row` knows any statistics.
+and only the `_weigh` functions know any statistics. The same tiles serve the moments' sums, and the predictors' values.
 """
 
 from cython.parallel cimport prange
 from libc.math cimport NAN
 from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy
 
-from borrowfit._glm.curves cimport LOG_BINOMIAL, Curve, curve
+from borrowfit._glm.curves cimport GAUSSIAN, LOG_BINOMIAL, Curve, curve
 from borrowfit._glm.elementary cimport vlog
-from borrowfit._glm.tiles cimport TILE, Columns, add_cross_products, add_product, copy_tile
+from borrowfit._glm.tiles cimport TILE, Columns, add_cross_products, add_product, all_zero, copy_tile
 from borrowfit._native.simd cimport LANES, load, splat, store, total, vec, vmax, where_less
 
-# In the order of `_CURVATURES` in row_sums.py.
+# In the order of `_MODES` in passes.py.
 cdef enum:
-    OBSERVED, EXPECTED, OUTER
+    OBSERVED, EXPECTED, OUTER, MOMENTS, MEANS, CURVES
 
 cdef struct Predictor:
     Columns design, offset
@@ -28,16 +29,17 @@ cdef struct Predictor:
 cdef struct Job:
     Predictor* predictors
     Py_ssize_t n_predictors, n_columns, size
-    Columns y, weights
+    Columns y, weights, variance
     const double* point
     double precision, floor
-    int curvature
+    int mode
 
 # Each holds TILE numbers per column, predictor or pair of predictors.
 cdef struct Tile:
     double* columns
     double* y
     double* weights
+    double* variance
     double* ones
     double* values
     double* first
@@ -67,7 +69,7 @@ cdef inline vec _weigh_constraints(const Job* job, const Tile* tile, Py_ssize_t 
             broken = where_less(other.mean, splat(1), broken, splat(NAN))
         gap = own.mean - other.mean
         moved = other.weight_slope * gap - other.weight * other.slope
-        if job.curvature == EXPECTED:
+        if job.mode == EXPECTED:
             moved = -other.weight * other.slope
         z = z + t * other.weight * gap
         pull = pull + t * other.weight
@@ -111,17 +113,39 @@ cdef inline void _weigh_row(const Job* job, const Tile* tile, Py_ssize_t i, doub
         store(tile.first + i, splat(0))
         store(tile.second + i, splat(0))
     if job.y.width:
-        if job.curvature == OBSERVED:
+        if job.mode == OBSERVED:
             bend = bend + own.weight_slope * own.residual
         _add(totals + LANES, weight * own.pearson)
         weight = weight * job.precision
         _add(totals, weight * own.loglik)
         _add(tile.first + i, weight * own.weight * own.residual)
         _add(tile.second + i, weight * bend)
-    if job.curvature == OUTER:
+    if job.mode == OUTER:
         for a in range(job.n_predictors):
             for b in range(a + 1):
                 store(tile.second + _pair(a, b) + i, load(tile.first + a * TILE + i) * load(tile.first + b * TILE + i))
+
+
+cdef inline void _weigh_moments(const Job* job, const Tile* tile, Py_ssize_t i) noexcept nogil:
+    """Weigh the products that `MomentSums` names, at the means y. The first predictor is their slope."""
+    cdef vec weight = load(tile.weights + i), y = load(tile.y + i)
+    cdef double* second = tile.second + i
+    # Once read, a constraint's two predictors make room for its residual and its factor.
+    cdef double* values = tile.values + i
+    cdef Py_ssize_t a, b
+    cdef Curve c
+    for a in range(1, job.n_predictors, 2):
+        c = curve(job.predictors[a + 1].model, load(values + (a + 1) * TILE), y)
+        store(values + a * TILE, c.weight * c.residual)
+        store(values + (a + 1) * TILE, c.weight)
+        store(second + _pair(a, 0), weight * c.weight * load(values))
+        store(second + _pair(a + 1, a), weight * (c.weight_slope * c.residual - c.weight * c.slope))
+        for b in range(1, a + 1, 2):
+            store(second + _pair(a, b), weight * c.weight * c.residual * load(values + b * TILE))
+            store(
+                second + _pair(a + 1, b + 1),
+                weight * c.weight * load(tile.variance + i) * load(values + (b + 1) * TILE),
+            )
 
 
 cdef void _load_tile(const Job* job, const Tile* tile, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
@@ -139,6 +163,7 @@ cdef void _load_tile(const Job* job, const Tile* tile, Py_ssize_t first, Py_ssiz
     for i in range(TILE):
         tile.weights[i] = 1
     copy_tile(&job.y, first, count, tile.y)
+    copy_tile(&job.variance, first, count, tile.variance)
     copy_tile(&job.weights, first, count, tile.weights)
     for i in range(count, TILE):
         tile.weights[i] = 0
@@ -152,21 +177,51 @@ cdef void _add_tile(const Job* job, const Tile* tile, Py_ssize_t count, double* 
     # A local copy cannot be aliased by the vector stores, so its fields stay in registers.
     cdef Job local_job = job[0]
     cdef Tile local_tile = tile[0]
-    while i < count:
-        _weigh_row(&local_job, &local_tile, i, sums)
-        i += LANES
+    if job.mode == MOMENTS:
+        while i < count:
+            _weigh_moments(&local_job, &local_tile, i)
+            i += LANES
+    else:
+        while i < count:
+            _weigh_row(&local_job, &local_tile, i, sums)
+            i += LANES
     for a in range(job.n_predictors):
         p = job.predictors + a
-        add_cross_products(
-            tile.columns + p.column * TILE, p.design.width, tile.ones, 1, tile.first + a * TILE, count,
-            sums + (2 + p.start) * LANES, 1,
-        )
+        if not all_zero(tile.first + a * TILE, count):
+            add_cross_products(
+                tile.columns + p.column * TILE, p.design.width, tile.ones, 1, tile.first + a * TILE, count,
+                sums + (2 + p.start) * LANES, 1,
+            )
         for b in range(a + 1):
             q = job.predictors + b
+            # Many pairs vanish where the multipliers are zero.
+            if all_zero(tile.second + _pair(a, b), count):
+                continue
             add_cross_products(
                 tile.columns + p.column * TILE, p.design.width, tile.columns + q.column * TILE, q.design.width,
                 tile.second + _pair(a, b), count, hessian + (p.start * job.size + q.start) * LANES, job.size,
             )
+
+
+cdef void _write_tile(const Job* job, const Tile* tile, Py_ssize_t count, double* out, Py_ssize_t stride) noexcept nogil:
+    """Write each predictor's mean as a column of `out`. For CURVES, the one predictor's slope and variance follow."""
+    cdef Py_ssize_t a, i
+    cdef double* values
+    cdef int model
+    cdef Curve c
+    for a in range(job.n_predictors):
+        values, model, i = tile.values + a * TILE, job.predictors[a].model, 0
+        while i < count and (model != GAUSSIAN or job.mode == CURVES):
+            c = curve(model, load(values + i), splat(0))
+            store(values + i, c.mean)
+            if job.mode == CURVES:
+                store(tile.first + i, c.slope)
+                store(tile.variance + i, c.slope / (c.weight * job.precision))
+            i += LANES
+        memcpy(out + a * stride, values, count * sizeof(double))
+    if job.mode == CURVES:
+        memcpy(out + stride, tile.first, count * sizeof(double))
+        memcpy(out + 2 * stride, tile.variance, count * sizeof(double))
 
 
 cdef void _collect(const Job* job, const double* sums, double* out) noexcept nogil:
@@ -189,11 +244,12 @@ cdef void _collect(const Job* job, const double* sums, double* out) noexcept nog
                     out[(q.start + j) * size + p.start + i] = value
 
 
-cdef int _sum_chunk(const Job* job, Py_ssize_t first, Py_ssize_t stop, double* out) noexcept nogil:
+cdef int _run_chunk(const Job* job, Py_ssize_t first, Py_ssize_t stop, double* out, Py_ssize_t stride) noexcept nogil:
     """Return 1 if memory ran out."""
     cdef Py_ssize_t i, count, m = job.n_predictors
-    cdef Py_ssize_t tile_size = (job.n_columns + 3 + 2 * m) * TILE + _pair(m, 0)
-    cdef void* memory = calloc(tile_size + (3 + job.size + job.size * job.size) * LANES, sizeof(double))
+    cdef bint summing = job.mode < MEANS
+    cdef Py_ssize_t tile_size = (job.n_columns + 4 + 2 * m) * TILE + summing * _pair(m, 0)
+    cdef void* memory = calloc(tile_size + (1 + summing * (2 + job.size + job.size * job.size)) * LANES, sizeof(double))
     cdef Tile tile
     if memory == NULL:
         return 1
@@ -201,7 +257,8 @@ cdef int _sum_chunk(const Job* job, Py_ssize_t first, Py_ssize_t stop, double* o
     tile.columns = <double*>((<size_t>memory + 8 * LANES - 1) // (8 * LANES) * (8 * LANES))
     tile.y = tile.columns + job.n_columns * TILE
     tile.weights = tile.y + TILE
-    tile.ones = tile.weights + TILE
+    tile.variance = tile.weights + TILE
+    tile.ones = tile.variance + TILE
     tile.values = tile.ones + TILE
     tile.first = tile.values + m * TILE
     tile.second = tile.first + m * TILE
@@ -210,14 +267,20 @@ cdef int _sum_chunk(const Job* job, Py_ssize_t first, Py_ssize_t stop, double* o
     while first < stop:
         count = min(<Py_ssize_t>TILE, stop - first)
         _load_tile(job, &tile, first, count)
-        _add_tile(job, &tile, count, tile.columns + tile_size)
+        if summing:
+            _add_tile(job, &tile, count, tile.columns + tile_size)
+        else:
+            _write_tile(job, &tile, count, out + first, stride)
         first += count
-    _collect(job, tile.columns + tile_size, out)
+    if summing:
+        _collect(job, tile.columns + tile_size, out)
     free(memory)
     return 0
 
 
 cdef Columns _matrix(const double[:, :] array) noexcept:
+    if not array.shape[1]:
+        return Columns(NULL, 0, 0, 0)
     return Columns(<const char*>&array[0, 0], array.strides[0], array.strides[1], array.shape[1])
 
 
@@ -227,21 +290,24 @@ cdef Columns _vector(const double[:] array) noexcept:
     return Columns(<const char*>&array[0], array.strides[0], 0, 1)
 
 
-def sum_chunks(
-    list predictors, const double[:] y, const double[:] weights, const double[::1] point, double precision,
-    double floor, int curvature, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t chunk, double[:, ::1] out, int n_threads,
+def run_chunks(
+    list predictors, const double[::1] point, const double[:] y, const double[:] weights, const double[:] variance,
+    double precision, double floor, int mode, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t chunk, double[:, ::1] out,
+    int n_threads,
 ):
     """Fill a row of `out` for each `chunk` rows: objective, Pearson's statistic, gradient, Hessian.
 
+    For MEANS and CURVES, `out` has a column for each row of the data instead.
     A predictor is (design, offset, model), its design being None where it is the previous one's.
     """
-    cdef Py_ssize_t a, c, m = len(predictors)
+    cdef Py_ssize_t a, c, m = len(predictors), n_chunks = (stop - first + chunk - 1) // chunk
     cdef int failures = 0
     cdef Predictor* p
     cdef Job job
     job.n_predictors, job.n_columns, job.size = m, 0, 0
-    job.y, job.weights = _vector(y), _vector(weights)
-    job.point, job.precision, job.floor, job.curvature = &point[0], precision, floor, curvature
+    job.y, job.weights, job.variance = _vector(y), _vector(weights), _vector(variance)
+    job.point = &point[0] if point.shape[0] else NULL
+    job.precision, job.floor, job.mode = precision, floor, mode
     job.predictors = <Predictor*>calloc(m, sizeof(Predictor))
     if job.predictors == NULL:
         raise MemoryError
@@ -256,8 +322,10 @@ def sum_chunks(
             else:
                 p.design, p.column = (p - 1).design, (p - 1).column
             job.size += p.design.width
-        for c in prange(out.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic"):
-            failures += _sum_chunk(&job, first + c * chunk, min(stop, first + (c + 1) * chunk), &out[c, 0])
+        for c in prange(n_chunks, nogil=True, num_threads=n_threads, schedule="guided"):
+            failures += _run_chunk(
+                &job, first + c * chunk, min(stop, first + (c + 1) * chunk), &out[c * (mode < MEANS), 0], out.shape[1]
+            )
     finally:
         free(job.predictors)
     if failures:

@@ -1,32 +1,15 @@
-"""The Python door to the fused pass: a likelihood, with or without moment constraints, and its derivatives."""
+"""Sums over rows: a likelihood, with or without moment constraints, and the moments' own products."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from .._native import cpu
 from .families import Family
+from .passes import NO_COLUMNS, Predictor, sum_rows
 
 Curvature = Literal["observed", "expected", "outer"]
-
-_fused = cpu.load("_glm.fused")
-_CURVATURES = ("observed", "expected", "outer")
-_MODELS = (
-    ("gaussian", "identity"),
-    ("binomial", "logit"),
-    ("binomial", "probit"),
-    ("binomial", "cloglog"),
-    ("binomial", "log"),
-    ("poisson", "log"),
-    ("gamma", "log"),
-    ("gamma", "inverse"),
-)
-# Chunks are summed apart and then added in order, so the thread count cannot change a result.
-_CHUNK = 8192
-# Multiplications between returns to Python, where Ctrl-C lands: a fraction of a second on the baseline build.
-_WORK_PER_CALL = 2**30
 
 
 @dataclass(frozen=True)
@@ -38,6 +21,11 @@ class Observations:
     family: Family
     offset: np.ndarray | None = None
     weights: np.ndarray | None = None
+
+    def part(self, rows: slice) -> "Observations":
+        """These rows, uncopied."""
+        y, offset, weights = (v if v is None else v[rows] for v in (self.y, self.offset, self.weights))
+        return Observations(self.x[rows], y, self.family, offset, weights)
 
     def thinned(self, step: int) -> "Observations":
         """Every `step`-th row."""
@@ -71,32 +59,44 @@ def row_sums(
     *,
     dispersion: float = 1.0,
     curvature: Curvature = "observed",
-    n_threads: int = 1,
 ) -> RowSums:
     """Σ log f(y | x; β) − Σ log(1 − λᵀu) at `point` = (β, λ₁, θ₁, λ₂, θ₂, ...).
 
     The "expected" curvature drops terms in a residual. "outer" sums the outer products of the scores instead.
     """
-    n, size = len(sample.x), len(point)
-    predictors: list[tuple] = [(sample.x, sample.offset, _model(sample.family))]
-    for constraint in constraints:
-        predictors.append((constraint.g, None, 0))
-        predictors.append((None, constraint.offset, _model(constraint.family)))
-    # At a solution the masses 1 / (n (1 − λᵀu)) add up to one, so none is above it.
-    floor = 1 / n
-    rows_per_call = _CHUNK * max(n_threads, _WORK_PER_CALL // (_CHUNK * (size**2 + 100)))
-    sums = np.zeros(2 + size + size**2)
-    for first in range(0, n, rows_per_call):
-        stop = min(n, first + rows_per_call)
-        out = np.empty((-((first - stop) // _CHUNK), len(sums)))
-        _fused.sum_chunks(
-            predictors, sample.y, sample.weights, point, 1 / dispersion, floor, _CURVATURES.index(curvature),
-            first, stop, _CHUNK, out, min(n_threads, len(out)),
-        )  # fmt: skip
-        with np.errstate(invalid="ignore", over="ignore"):
-            sums += out.sum(axis=0)
-    return RowSums(sums[0], sums[1], sums[2 : 2 + size], sums[2 + size :].reshape(size, size))
+    predictors = [Predictor(sample.x, sample.offset, sample.family), *_predictors(constraints)]
+    return RowSums(*sum_rows(curvature, len(sample.x), predictors, point, sample.y, sample.weights, None, dispersion))
 
 
-def _model(family: Family) -> int:
-    return _MODELS.index((family.name, family.link.name))
+class MomentSums(NamedTuple):
+    """Weighted sums for stacked equations u = a μ − c."""
+
+    jacobian: np.ndarray  # Of ∂u/∂θᵀ.
+    outer: np.ndarray  # Of u uᵀ.
+    noise: np.ndarray  # Of var(Y) a aᵀ.
+    carried: np.ndarray  # Of (∂μ/∂β) aᵀ.
+
+
+def moment_sums(
+    constraints: Sequence[Constraint],
+    theta: np.ndarray,
+    mu: np.ndarray,
+    weights: np.ndarray | None,
+    variance: np.ndarray | None,
+    x: np.ndarray | None,
+    slope: np.ndarray | None,
+) -> MomentSums:
+    """The means `mu` move with β by `x` times `slope`."""
+    own = Predictor(NO_COLUMNS if x is None else x, slope)
+    k, widths = 0 if x is None else x.shape[1], [constraint.g.shape[1] for constraint in constraints]
+    # The pass lays its sums out as for (β, λ₁, θ₁, λ₂, θ₂, ...).
+    dual = k + np.arange(len(theta)) + np.repeat(np.cumsum(widths) - widths, widths)
+    primal, point = dual + np.repeat(widths, widths), np.zeros(k + 2 * len(theta))
+    point[primal] = theta
+    sums = sum_rows("moments", len(mu), [own, *_predictors(constraints)], point, mu, weights, variance)[3]
+    return MomentSums(sums[dual][:, primal], sums[dual][:, dual], sums[primal][:, primal], sums[:k, dual])
+
+
+def _predictors(constraints: Sequence[Constraint]) -> list[Predictor]:
+    """Each constraint's multipliers, then its coefficients."""
+    return [p for c in constraints for p in (Predictor(c.g), Predictor(None, c.offset, c.family))]

@@ -1,0 +1,40 @@
+"""Products of tall, narrow matrices, on which the compiled pass beats BLAS and obeys `n_threads`."""
+
+import numpy as np
+
+from .families import Family
+from .passes import NO_COLUMNS, Predictor, sum_rows, write_rows
+
+
+def gram_of(x: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """Σ w x xᵀ."""
+    return -sum_rows("expected", len(x), [Predictor(x)], np.zeros(x.shape[1]), np.broadcast_to(0.0, len(x)), weights)[3]
+
+
+def product(x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """`x` @ `matrix`, stored by column."""
+    predictors = [Predictor(None if j else x) for j in range(matrix.shape[1])]
+    return write_rows("means", predictors, matrix.T.ravel(), np.empty((len(predictors), len(x)))).T
+
+
+def side_by_side(columns: list[np.ndarray], n_rows: int) -> np.ndarray:
+    """A float64 matrix, stored by column."""
+    out, predictors = np.empty((len(columns), n_rows)), []
+    for place, column in zip(out, columns, strict=True):
+        readable = column.dtype == float and column.flags.aligned
+        if not readable:
+            place[:] = column
+        predictors.append(Predictor(NO_COLUMNS, column if readable else place))
+    return write_rows("means", predictors, np.empty(0), out).T
+
+
+def mean_of(x: np.ndarray, coef: np.ndarray, family: Family, offset: np.ndarray | None) -> np.ndarray:
+    """A GLM's mean at each row."""
+    return write_rows("means", [Predictor(x, offset, family)], coef, np.empty((1, len(x))))[0]
+
+
+def curves_of(
+    x: np.ndarray, coef: np.ndarray, family: Family, offset: np.ndarray | None, dispersion: float
+) -> np.ndarray:
+    """Three rows: a GLM's mean, the mean's slope in the linear predictor, and the response's variance."""
+    return write_rows("curves", [Predictor(x, offset, family)], coef, np.empty((3, len(x))), dispersion)
