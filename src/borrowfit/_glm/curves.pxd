@@ -16,16 +16,22 @@ cdef struct Curve:
     vec weight  # slope / V(mean), so that the score for eta is weight * residual
     vec weight_slope
     vec residual  # y - mean
+    vec divisor  # of the likelihood: its logarithm is left for the caller to take from `loglik`
     vec loglik  # up to a constant, at unit dispersion; -inf where eta is outside the link's domain
     vec pearson  # residual² / V(mean), for the families with a dispersion
 
 
-cdef inline Curve curve(int model, vec eta, vec y) noexcept nogil:
-    """Inlining drops whatever the caller does not read."""
+cdef inline vec exponential(int model, vec eta) noexcept nogil:
+    """The exponential that a curve starts from. In a short loop of its own, the processor overlaps several."""
+    return vexp(-vabs(eta) if model == LOGIT else -0.5 * eta * eta if model == PROBIT else eta)
+
+
+cdef inline Curve curve(int model, vec eta, vec e, vec y) noexcept nogil:
+    """`e` is the `exponential`. Inlining drops whatever the caller does not read."""
     cdef Curve c
     cdef vec zero = splat(0), one = splat(1)
-    cdef vec e, near, far, rest, tail
-    c.weight, c.weight_slope, c.pearson = one, zero, zero
+    cdef vec near, far, rest, tail
+    c.weight, c.weight_slope, c.pearson, c.divisor = one, zero, zero, one
     if model == GAUSSIAN:
         c.mean, c.slope, c.bend, c.residual = eta, one, zero, y - eta
         c.pearson = c.residual * c.residual
@@ -40,7 +46,7 @@ cdef inline Curve curve(int model, vec eta, vec y) noexcept nogil:
             c.loglik = where_less(zero, eta, vlog(eta) - y * eta, splat(-INFINITY))
             e = eta
         else:
-            c.mean = vexp(eta)
+            c.mean = e
             c.slope, c.bend = c.mean, c.mean
             c.loglik = y * eta - c.mean
             e = zero
@@ -53,15 +59,13 @@ cdef inline Curve curve(int model, vec eta, vec y) noexcept nogil:
 
     # The binomial links form 1 - mean directly, as `rest`, to keep its digits where the mean is near 1.
     if model == LOGIT:
-        e = vexp(-vabs(eta))
         near = splat(1.0) / (1.0 + e)
         far = e * near
         c.mean, rest = where_less(eta, zero, far, near), where_less(eta, zero, near, far)
         c.slope = near * far
         c.bend = c.slope * (rest - c.mean)
-        c.loglik = y * eta - vmax(eta, zero) - vlog(1.0 + e)
+        c.loglik, c.divisor = y * eta - vmax(eta, zero), 1.0 + e
     elif model == PROBIT:
-        e = vexp(-0.5 * eta * eta)
         tail = scaled_normal_tail(vabs(eta))
         far = tail * e
         near = 1.0 - far
@@ -73,7 +77,6 @@ cdef inline Curve curve(int model, vec eta, vec y) noexcept nogil:
         e = where_less(eta, zero, y, 1.0 - y)
         c.loglik = e * (vlog(tail) - 0.5 * eta * eta) + (1.0 - e) * vlog(near)
     elif model == CLOGLOG:
-        e = vexp(eta)
         # vexp's floor would be multiplied by e, which can be as large as its inverse.
         rest = where_less(e, splat(300), vexp(-e), zero)
         c.mean = one_less_decay(e, rest)
@@ -83,7 +86,7 @@ cdef inline Curve curve(int model, vec eta, vec y) noexcept nogil:
         c.weight_slope = c.weight * (1.0 - c.slope / c.mean)
         c.loglik = y * where_less(eta, splat(-40), eta, vlog(c.mean)) - (1.0 - y) * e
     else:
-        c.mean = vexp(eta)
+        c.mean = e
         rest = one_less_decay(-eta, c.mean)
         c.slope, c.bend = c.mean, c.mean
         c.weight = splat(1.0) / rest

@@ -23,11 +23,12 @@ cdef inline vec vlog(vec x) noexcept nogil:
     cdef vec m = mantissa_of(x)
     cdef vec s = (m - 1.0) / (m + 1.0)
     cdef vec q = s * s
-    cdef vec series = splat(2.0 / 19)
+    # Two chains, of even and odd powers, halve the wait.
+    cdef vec even = splat(2.0 / 17), odd = splat(2.0 / 19)
     cdef int i
-    for i in range(17, 0, -2):
-        series = series * q + 2.0 / i
-    return exponent_of(x) * 0.6931471805599453 + s * series
+    for i in range(13, 0, -4):
+        even, odd = even * (q * q) + 2.0 / i, odd * (q * q) + 2.0 / (i + 2)
+    return exponent_of(x) * 0.6931471805599453 + s * (even + q * odd)
 
 
 cdef inline vec one_less_decay(vec x, vec decay) noexcept nogil:

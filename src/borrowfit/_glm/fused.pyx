@@ -10,9 +10,9 @@ from libc.math cimport NAN
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
-from borrowfit._glm.curves cimport GAUSSIAN, LOG_BINOMIAL, Curve, curve
+from borrowfit._glm.curves cimport GAUSSIAN, LOG_BINOMIAL, LOGIT, Curve, curve, exponential
 from borrowfit._glm.elementary cimport vlog
-from borrowfit._glm.tiles cimport TILE, Columns, add_cross_products, add_product, all_zero, copy_tile
+from borrowfit._glm.tiles cimport TILE, Columns, add_cross_products, all_zero, copy_tile, write_product
 from borrowfit._native.simd cimport LANES, load, splat, store, total, vec, vmax, where_less
 
 # In the order of `_MODES` in passes.py.
@@ -41,7 +41,9 @@ cdef struct Tile:
     double* weights
     double* variance
     double* ones
+    double* divisors  # of the likelihood, and of the rows' masses
     double* values
+    double* exponentials
     double* first
     double* second
 
@@ -54,18 +56,28 @@ cdef inline void _add(double* p, vec v) noexcept nogil:
     store(p, load(p) + v)
 
 
-cdef inline vec _weigh_constraints(const Job* job, const Tile* tile, Py_ssize_t i, const Curve* own) noexcept nogil:
+cdef inline Curve _curve_at(const Tile* tile, int model, Py_ssize_t a, Py_ssize_t i, vec y) noexcept nogil:
+    return curve(model, load(tile.values + a * TILE + i), load(tile.exponentials + a * TILE + i), y)
+
+
+cdef inline int _model(const Job* job, Py_ssize_t a, bint logistic) noexcept nogil:
+    return LOGIT if logistic else job.predictors[a].model
+
+
+cdef inline vec _weigh_constraints(
+    const Job* job, const Tile* tile, Py_ssize_t i, const Curve* own, Py_ssize_t m, bint logistic
+) noexcept nogil:
     """Set the derivatives of -log(1 - z), where z sums multiplier × weight × (own mean - external mean)."""
     cdef double* first = tile.first + i
     cdef double* second = tile.second + i
-    cdef Py_ssize_t a, b, m = job.n_predictors
+    cdef Py_ssize_t a, b
     cdef vec z = splat(0), pull = splat(0), broken = splat(0), zero = splat(0)
     cdef vec t, gap, moved, safe, inverse, below, outer, inner, weight = load(tile.weights + i)
     cdef Curve other
     for a in range(1, m, 2):
         t = load(tile.values + a * TILE + i)
-        other = curve(job.predictors[a + 1].model, load(tile.values + (a + 1) * TILE + i), zero)
-        if job.predictors[a + 1].model == LOG_BINOMIAL:
+        other = _curve_at(tile, _model(job, a + 1, logistic), a + 1, i, zero)
+        if _model(job, a + 1, logistic) == LOG_BINOMIAL:
             broken = where_less(other.mean, splat(1), broken, splat(NAN))
         gap = own.mean - other.mean
         moved = other.weight_slope * gap - other.weight * other.slope
@@ -98,17 +110,21 @@ cdef inline vec _weigh_constraints(const Job* job, const Tile* tile, Py_ssize_t 
             store(second + _pair(a, b), t + inner * load(second + _pair(a, b)))
     for a in range(m):
         store(first + a * TILE, inner * load(first + a * TILE))
-    return broken + weight * (below * (1.0 + 0.5 * below) - vlog(safe))
+    store(tile.divisors + TILE + i, safe)
+    return broken + weight * below * (1.0 + 0.5 * below)
 
 
-cdef inline void _weigh_row(const Job* job, const Tile* tile, Py_ssize_t i, double* totals) noexcept nogil:
-    """For the vector of rows at i, set the objective's derivatives in the predictors and add to its totals."""
-    cdef Curve own = curve(job.predictors[0].model, load(tile.values + i), load(tile.y + i))
+cdef inline void _weigh_row(
+    const Job* job, const Tile* tile, Py_ssize_t i, double* totals, Py_ssize_t m, bint logistic
+) noexcept nogil:
+    """For the vector of rows at i, set the objective's derivatives in the m predictors and add to its totals."""
+    cdef Curve own = _curve_at(tile, _model(job, 0, logistic), 0, i, load(tile.y + i))
     cdef vec weight = load(tile.weights + i)
     cdef vec bend = -own.weight * own.slope
     cdef Py_ssize_t a, b
-    if job.n_predictors > 1:
-        _add(totals, _weigh_constraints(job, tile, i, &own))
+    store(tile.divisors + i, own.divisor)
+    if m > 1:
+        _add(totals, _weigh_constraints(job, tile, i, &own, m, logistic))
     else:
         store(tile.first + i, splat(0))
         store(tile.second + i, splat(0))
@@ -121,9 +137,35 @@ cdef inline void _weigh_row(const Job* job, const Tile* tile, Py_ssize_t i, doub
         _add(tile.first + i, weight * own.weight * own.residual)
         _add(tile.second + i, weight * bend)
     if job.mode == OUTER:
-        for a in range(job.n_predictors):
+        for a in range(m):
             for b in range(a + 1):
                 store(tile.second + _pair(a, b) + i, load(tile.first + a * TILE + i) * load(tile.first + b * TILE + i))
+
+
+cdef inline vec _log_total(const Job* job, const Tile* tile, const double* values, Py_ssize_t count) noexcept nogil:
+    """The weighted sum of logarithms. Where the weights are all 1, four vectors share one."""
+    cdef vec result = splat(0), four
+    cdef Py_ssize_t i = 0
+    while not job.weights.width and i + 4 * LANES <= count:
+        four = load(values + i) * load(values + i + LANES) * load(values + i + 2 * LANES) * load(values + i + 3 * LANES)
+        result, i = result + vlog(four), i + 4 * LANES
+    while i < count:
+        result, i = result + load(tile.weights + i) * vlog(load(values + i)), i + LANES
+    return result
+
+
+cdef inline void _weigh_rows(
+    const Job* job, const Tile* tile, Py_ssize_t count, double* totals, Py_ssize_t m, bint logistic
+) noexcept nogil:
+    """Inlined with constants for the commonest models. `logistic` says that every curve is."""
+    cdef Py_ssize_t i = 0
+    while i < count:
+        _weigh_row(job, tile, i, totals, m, logistic)
+        i += LANES
+    if job.y.width and _model(job, 0, logistic) == LOGIT:
+        _add(totals, -job.precision * _log_total(job, tile, tile.divisors, count))
+    if m > 1:
+        _add(totals, -_log_total(job, tile, tile.divisors + TILE, count))
 
 
 cdef inline void _weigh_moments(const Job* job, const Tile* tile, Py_ssize_t i) noexcept nogil:
@@ -135,7 +177,7 @@ cdef inline void _weigh_moments(const Job* job, const Tile* tile, Py_ssize_t i) 
     cdef Py_ssize_t a, b
     cdef Curve c
     for a in range(1, job.n_predictors, 2):
-        c = curve(job.predictors[a + 1].model, load(values + (a + 1) * TILE), y)
+        c = _curve_at(tile, job.predictors[a + 1].model, a + 1, i, y)
         store(values + a * TILE, c.weight * c.residual)
         store(values + (a + 1) * TILE, c.weight)
         store(second + _pair(a, 0), weight * c.weight * load(values))
@@ -152,16 +194,20 @@ cdef void _load_tile(const Job* job, const Tile* tile, Py_ssize_t first, Py_ssiz
     cdef const Predictor* p
     cdef Py_ssize_t a, i
     cdef double* values
+    cdef double* exponentials
+    cdef int model
     for a in range(job.n_predictors):
         p, values = job.predictors + a, tile.values + a * TILE
         if p.owns_design:
             copy_tile(&p.design, first, count, tile.columns + p.column * TILE)
-        for i in range(TILE):
-            values[i] = 0
         copy_tile(&p.offset, first, count, values)
-        add_product(tile.columns + p.column * TILE, job.point + p.start, p.design.width, count, values)
-    for i in range(TILE):
-        tile.weights[i] = 1
+        write_product(
+            tile.columns + p.column * TILE, job.point + p.start, p.design.width, count, values, p.offset.width
+        )
+        model, exponentials, i = p.model, tile.exponentials + a * TILE, 0
+        while i < count and model != GAUSSIAN:
+            store(exponentials + i, exponential(model, load(values + i)))
+            i += LANES
     copy_tile(&job.y, first, count, tile.y)
     copy_tile(&job.variance, first, count, tile.variance)
     copy_tile(&job.weights, first, count, tile.weights)
@@ -170,7 +216,8 @@ cdef void _load_tile(const Job* job, const Tile* tile, Py_ssize_t first, Py_ssiz
 
 
 cdef void _add_tile(const Job* job, const Tile* tile, Py_ssize_t count, double* sums) noexcept nogil:
-    cdef Py_ssize_t a, b, i = 0
+    cdef Py_ssize_t a, b, i = 0, m = job.n_predictors
+    cdef bint logistic = job.predictors[0].model == LOGIT and job.predictors[m - 1].model == LOGIT
     cdef const Predictor* p
     cdef const Predictor* q
     cdef double* hessian = sums + (2 + job.size) * LANES
@@ -181,10 +228,14 @@ cdef void _add_tile(const Job* job, const Tile* tile, Py_ssize_t count, double* 
         while i < count:
             _weigh_moments(&local_job, &local_tile, i)
             i += LANES
+    elif m == 1 and logistic:
+        _weigh_rows(&local_job, &local_tile, count, sums, 1, True)
+    elif m == 1:
+        _weigh_rows(&local_job, &local_tile, count, sums, 1, False)
+    elif m == 3 and logistic:
+        _weigh_rows(&local_job, &local_tile, count, sums, 3, True)
     else:
-        while i < count:
-            _weigh_row(&local_job, &local_tile, i, sums)
-            i += LANES
+        _weigh_rows(&local_job, &local_tile, count, sums, m, False)
     for a in range(job.n_predictors):
         p = job.predictors + a
         if not all_zero(tile.first + a * TILE, count):
@@ -203,7 +254,9 @@ cdef void _add_tile(const Job* job, const Tile* tile, Py_ssize_t count, double* 
             )
 
 
-cdef void _write_tile(const Job* job, const Tile* tile, Py_ssize_t count, double* out, Py_ssize_t stride) noexcept nogil:
+cdef void _write_tile(
+    const Job* job, const Tile* tile, Py_ssize_t count, double* out, Py_ssize_t stride
+) noexcept nogil:
     """Write each predictor's mean as a column of `out`. For CURVES, the one predictor's slope and variance follow."""
     cdef Py_ssize_t a, i
     cdef double* values
@@ -212,7 +265,7 @@ cdef void _write_tile(const Job* job, const Tile* tile, Py_ssize_t count, double
     for a in range(job.n_predictors):
         values, model, i = tile.values + a * TILE, job.predictors[a].model, 0
         while i < count and (model != GAUSSIAN or job.mode == CURVES):
-            c = curve(model, load(values + i), splat(0))
+            c = _curve_at(tile, model, a, i, splat(0))
             store(values + i, c.mean)
             if job.mode == CURVES:
                 store(tile.first + i, c.slope)
@@ -248,7 +301,7 @@ cdef int _run_chunk(const Job* job, Py_ssize_t first, Py_ssize_t stop, double* o
     """Return 1 if memory ran out."""
     cdef Py_ssize_t i, count, m = job.n_predictors
     cdef bint summing = job.mode < MEANS
-    cdef Py_ssize_t tile_size = (job.n_columns + 4 + 2 * m) * TILE + summing * _pair(m, 0)
+    cdef Py_ssize_t tile_size = (job.n_columns + 6 + 3 * m) * TILE + summing * _pair(m, 0)
     cdef void* memory = calloc(tile_size + (1 + summing * (2 + job.size + job.size * job.size)) * LANES, sizeof(double))
     cdef Tile tile
     if memory == NULL:
@@ -259,11 +312,13 @@ cdef int _run_chunk(const Job* job, Py_ssize_t first, Py_ssize_t stop, double* o
     tile.weights = tile.y + TILE
     tile.variance = tile.weights + TILE
     tile.ones = tile.variance + TILE
-    tile.values = tile.ones + TILE
-    tile.first = tile.values + m * TILE
+    tile.divisors = tile.ones + TILE
+    tile.values = tile.divisors + 2 * TILE
+    tile.exponentials = tile.values + m * TILE
+    tile.first = tile.exponentials + m * TILE
     tile.second = tile.first + m * TILE
     for i in range(TILE):
-        tile.ones[i] = 1
+        tile.ones[i] = tile.weights[i] = 1
     while first < stop:
         count = min(<Py_ssize_t>TILE, stop - first)
         _load_tile(job, &tile, first, count)

@@ -1,6 +1,6 @@
 # Linear algebra on a tile: up to TILE rows, stored by column so that a vector holds LANES rows.
 
-from borrowfit._native.simd cimport LANES, load, splat, store, total, vabs, vec
+from borrowfit._native.simd cimport LANES, load, prefetch, splat, store, total, vabs, vec
 
 cdef enum:
     TILE = 128
@@ -16,9 +16,15 @@ cdef inline void copy_tile(const Columns* source, Py_ssize_t first, Py_ssize_t c
     cdef const char* column
     for j in range(source.width):
         column = source.data + first * stride + j * source.column_stride
-        if stride == sizeof(double):
-            for i in range(count):
-                tile[i] = (<const double*>column)[i]
+        if stride == sizeof(double) and count == TILE:
+            for i in range(TILE // LANES):
+                store(tile + i * LANES, load(<const double*>column + i * LANES))
+            # The next tile arrives while this one is worked on.
+            for i in range(TILE // 8):
+                prefetch(column + 8 * (TILE + 8 * i))
+        elif stride == 0 and count == TILE:
+            for i in range(TILE // LANES):
+                store(tile + i * LANES, splat((<const double*>column)[0]))
         else:
             for i in range(count):
                 tile[i] = (<const double*>(column + i * stride))[0]
@@ -38,18 +44,22 @@ cdef inline bint all_zero(const double* values, Py_ssize_t count) noexcept nogil
     return total(size) == 0
 
 
-cdef inline void add_product(
-    const double* tile, const double* coef, Py_ssize_t width, Py_ssize_t count, double* out
+cdef inline void write_product(
+    const double* tile, const double* coef, Py_ssize_t width, Py_ssize_t count, double* out, bint add
 ) noexcept nogil:
-    """out += tile @ coef."""
+    """out = tile @ coef, or out += it. Eight vectors at a time keep the multipliers busy."""
     cdef Py_ssize_t j, i = 0
-    cdef vec value
+    cdef vec[8] values
+    cdef int v
     while i < count:
-        value = load(out + i)
+        for v in range(8):
+            values[v] = load(out + i + v * LANES) if add else splat(0)
         for j in range(width):
-            value = value + load(tile + j * TILE + i) * coef[j]
-        store(out + i, value)
-        i += LANES
+            for v in range(8):
+                values[v] = values[v] + load(tile + j * TILE + i + v * LANES) * coef[j]
+        for v in range(8):
+            store(out + i + v * LANES, values[v])
+        i += 8 * LANES
 
 
 cdef inline void _add_block(
