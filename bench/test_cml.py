@@ -74,10 +74,9 @@ def fitting(*data, model=LOGISTIC, **options):
     return lambda: estimator.fit(*data).summary()
 
 
-@pytest.fixture
-def compare(compare):
-    """There are many cases, so each gets few rounds."""
-    return functools.partial(compare, seconds=0.5)
+@pytest.fixture(autouse=True)
+def _few_rounds(monkeypatch):
+    monkeypatch.setattr("bench.conftest.SECONDS_PER_CASE", 0.6)
 
 
 @pytest.mark.parametrize("given", ["n", "se", "cov"])

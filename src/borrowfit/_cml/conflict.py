@@ -33,11 +33,12 @@ def compare(problem: Problem, moments: Moments) -> Comparison:
 def _compare_weighted(problem: Problem, moments: Moments, cov: np.ndarray) -> Comparison:
     """At the selection that suits the reported values best, which is then allowed its own uncertainty."""
     nuisance, population = problem.nuisance(moments), problem.population
-    refit = Refit.at(nuisance.psi(problem.internal.coef), population, moments, nuisance.theta)
+    influence = problem.influence if population.observed else None
+    refit = Refit.at(nuisance.psi(problem.internal.coef), population, moments, nuisance.theta, influence)
     slope, vague = refit.slope[:, len(cov) :] @ nuisance.axes, nuisance.precision.diagonal() > 0
     # The priors are centred on z = 0.
     back = slope[:, vague] @ nuisance.z[vague]
-    noise = refit.covariance(cov, problem.influence if population.observed else None)
+    noise = refit.covariance(cov if influence is None else gram_of(influence))
     noise += slope[:, vague] @ slope[:, vague].T
     return Comparison(refit.theta[moments.reported] - back, refit.difference - back, noise, _FREE_SD * slope[:, ~vague])
 

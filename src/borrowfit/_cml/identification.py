@@ -29,7 +29,7 @@ def unknown_shifts(population: Population, hidden: slice, moments: Moments, n_in
     shifts, known = shifts @ axes, [np.zeros((1, len(axes)))]
     for block, standardized in zip(moments.blocks, standard.blocks, strict=True):
         columns = _design(block.equations, moments.coef[block.columns])
-        covered = columns.any(axis=1)
+        covered = slice(None) if columns[:, 0].all() else columns.any(axis=1)
         if isinstance(population, CaseControlPopulation) and not _tells_apart(
             columns[covered], population.strata[covered]
         ):
@@ -59,6 +59,8 @@ def _is_logit(equations: Equations) -> bool:
 
 def _tells_apart(columns: np.ndarray, strata: np.ndarray) -> bool:
     """Whether every two strata have disjoint ranges in some column. If not, the source mixes them in unknown shares."""
+    if not strata.any():
+        return True
     groups = [columns[strata == stratum] for stratum in np.flatnonzero(np.bincount(strata))]
     low, high = np.array([g.min(axis=0) for g in groups]), np.array([g.max(axis=0) for g in groups])
     below = (high[:, None] < low).any(axis=2)

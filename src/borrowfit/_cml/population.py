@@ -4,14 +4,16 @@ Under random sampling ψ is the coefficients. A case-control design appends the 
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from .._external import Moments
-from .._glm.columns import curves_of, gram_of, mean_of
+from .._glm.columns import curves_of, gram_of, mean_of, product, side_by_side
 from .._glm.passes import IDENTITY
-from .._glm.row_sums import Curvature, Observations, RowSums, row_sums
+from .._glm.row_sums import Constraint, Curvature, Observations, RowSums, row_sums
 from .constraint_term import RowFunction, constraint_term
 
 
@@ -60,11 +62,13 @@ class Population:
     def sums(
         self, point: np.ndarray, moments: Moments | None, *, dispersion: float = 1.0, curvature: Curvature = "observed"
     ) -> RowSums:
-        """The pseudo-likelihood at (ψ, λ₁, θ₁, ...): by the fused pass, if it knows the rows and every block."""
-        if moments is None or (moments.fused is not None and type(self) is Population):
-            fused = moments.fused if moments else None
-            return row_sums(self.rows, point, fused or (), dispersion=dispersion, curvature=curvature)
-        return self.general_sums(point, moments, dispersion, curvature)
+        """The pseudo-likelihood at (ψ, λ₁, θ₁, ...): by the fused pass, if it knows every block."""
+        if moments is not None and moments.fused is None:
+            return self.general_sums(point, moments, dispersion, curvature)
+        return self._fused_sums(point, (moments and moments.fused) or [], dispersion=dispersion, curvature=curvature)
+
+    def _fused_sums(self, point: np.ndarray, constraints: list[Constraint], **options: Any) -> RowSums:
+        return row_sums(self.rows, point, constraints, **options)
 
     def general_sums(self, point: np.ndarray, moments: Moments, dispersion: float, curvature: Curvature) -> RowSums:
         """`sums` for any equations. The "expected" curvature changes the likelihood's part alone."""
@@ -76,7 +80,7 @@ class Population:
         # A far trial point gives a value that is not finite, and is turned down for that.
         with np.errstate(all="ignore"):
             for rows, piece in moments.pieces():
-                part, equations, outer = self._part(rows), [block.equations for block in piece.blocks], None
+                part, equations, outer = self.part(rows), [block.equations for block in piece.blocks], None
                 if curvature == "outer":
                     outer = np.zeros((len(piece), self.width))
                     outer[:, :k] = 0 if part.rows.y is None else scores(part.rows, psi) / dispersion
@@ -84,7 +88,7 @@ class Population:
                 value, gradient, hessian = value + term[0], gradient + term[1], hessian + term[2]
         return RowSums(value, own.pearson, gradient, hessian)
 
-    def _part(self, part: slice) -> Self:
+    def part(self, part: slice) -> Self:
         return replace(self, rows=self.rows.part(part))
 
     def _functions(self, psi: np.ndarray) -> tuple[RowFunction, RowFunction | None]:
@@ -112,8 +116,22 @@ class CaseControlPopulation(Population):
     def thinned(self, step: int) -> Self:
         return replace(self, rows=self.rows.thinned(step), strata=self.strata[::step])
 
-    def _part(self, part: slice) -> Self:
+    def part(self, part: slice) -> Self:
         return replace(self, rows=self.rows.part(part), strata=self.strata[part])
+
+    @cached_property
+    def _members(self) -> np.ndarray:
+        n, count = len(self.strata), len(self.cases)
+        if count == 1:
+            return np.broadcast_to(1.0, (n, 1))
+        return side_by_side([self.strata == stratum for stratum in range(count)], n)
+
+    def _fused_sums(self, point: np.ndarray, constraints: list[Constraint], **options: Any) -> RowSums:
+        own = np.vstack([np.eye(self.rows.x.shape[1], self.width), self.cases, self.controls])
+        axes = block_diag(own, np.eye(len(point) - self.width))
+        sums = row_sums(self.rows, axes @ point, constraints, strata=self._members, **options)
+        with np.errstate(invalid="ignore"):
+            return replace(sums, gradient=sums.gradient @ axes, hessian=axes.T @ sums.hessian @ axes)
 
     def _counts(self, psi: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """p, and the cases and controls that each row stands for."""
@@ -149,11 +167,12 @@ class CaseControlPopulation(Population):
 
     def means(self, psi: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         _, cases, controls = self._counts(psi)
-        return cases / (cases + controls), cases + controls
+        people = np.add(controls, cases, out=controls)
+        return np.divide(cases, people, out=cases), people
 
     def sensitivity(self, psi: np.ndarray, a: np.ndarray, c: np.ndarray) -> np.ndarray:
         weighted_mean, weight = self._functions(psi)
         return weighted_mean.gradient.T @ a - weight.gradient.T @ c
 
     def shifts(self, columns: slice) -> np.ndarray:
-        return (self.cases - self.controls)[self.strata, columns]
+        return product(self._members, (self.cases - self.controls)[:, columns])

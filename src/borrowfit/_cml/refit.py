@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from .._external import Moments
+from .._glm.columns import gram_of
 from .population import Population
 
 
@@ -24,28 +24,46 @@ class Refit:
     theta: np.ndarray
     difference: np.ndarray  # Refitted less reported.
     slope: np.ndarray  # ∂θ/∂ψ.
-    influence: np.ndarray  # Each row's part in θ, at fixed ψ.
+    outer: np.ndarray  # The sum of squares of each row's part in θ, at fixed ψ.
+    cross: np.ndarray | None  # Its products with the row's part in the coefficients, by coefficient.
     external: np.ndarray  # V.
     bread: np.ndarray
 
     @classmethod
-    def at(cls, psi: np.ndarray, population: Population, moments: Moments, start: np.ndarray | None = None) -> Self:
+    def at(
+        cls,
+        psi: np.ndarray,
+        population: Population,
+        moments: Moments,
+        start: np.ndarray | None = None,
+        coef_influence: np.ndarray | None = None,
+    ) -> Self:
+        """A refit to the responses moves with the coefficients, and needs their rows' influence."""
         (mean, weights), reported = population.means(psi), moments.reported
         theta = moments.solve(mean, weights, free=np.ones_like(reported), start=start)
-        (a, c), jacobian = moments.parts(theta), moments.jacobian(theta, mean, weights)
-        bread = -block_diag(*(np.linalg.pinv(jacobian[b.columns, b.columns], 1e-13) for b in moments.blocks))[reported]
-        influence = bread @ (a * mean[:, None] - c).T
-        if weights is not None:
-            influence *= weights
         variance = 0.0 if population.observed else population.rows.family.variance(mean)
-        slope = bread @ population.sensitivity(psi, a, c).T
-        external = moments.covariance(theta, mean, variance, weights)
-        return cls(theta, (theta - moments.coef)[reported], slope, influence.T, external, bread)
+        sums = moments.sums(theta, mean, weights, variance)
+        bread, totals = -moments.inverse(sums.jacobian)[reported], []
+        for rows, piece in moments.pieces():
+            a, c = piece.parts(theta)
+            u = a * mean[rows, None] - c
+            if weights is not None:
+                u *= weights[rows, None]
+            cross = 0 if coef_influence is None else coef_influence[rows].T @ u
+            totals.append((population.part(rows).sensitivity(psi, a, c), gram_of(u), cross))
+        sensitivity, outer, cross = map(sum, zip(*totals, strict=True))
+        return cls(
+            theta,
+            (theta - moments.coef)[reported],
+            bread @ sensitivity.T,
+            bread @ outer @ bread.T,
+            None if coef_influence is None else cross @ bread.T,
+            moments.covariance(theta, mean, variance, weights, sums),
+            bread,
+        )
 
-    def covariance(self, coef_cov: np.ndarray, coef_influence: np.ndarray | None = None) -> np.ndarray:
-        """Of `difference`. A refit to the responses moves with the coefficients, and needs their rows' influence."""
+    def covariance(self, coef_cov: np.ndarray) -> np.ndarray:
+        """Of `difference`. If the refit had the coefficients' influence, `coef_cov` is its sum of squares."""
         slope = self.slope[:, : len(coef_cov)]
-        if coef_influence is None:
-            return self.influence.T @ self.influence + slope @ coef_cov @ slope.T + self.external
-        rows = self.influence + coef_influence @ slope.T
-        return rows.T @ rows + self.external
+        total = self.outer + slope @ coef_cov @ slope.T + self.external
+        return total if self.cross is None else total + slope @ self.cross + (slope @ self.cross).T

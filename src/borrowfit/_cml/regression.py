@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._external import Moments
+from .._glm.columns import gram_of
 from .problem import Estimate, Problem
 from .refit import Refit, solve_symmetric
 
@@ -11,9 +12,10 @@ def fit_gr(problem: Problem, moments: Moments) -> Estimate:
     """Every covariance comes from the rows' influence, so the external variables need not be in the internal model."""
     moments, internal, influence = problem.prepared(moments), problem.internal, problem.influence
     nuisance, k = problem.nuisance(moments), len(internal.coef)
-    refit = Refit.at(nuisance.psi(internal.coef), problem.population, moments, nuisance.theta)
-    own, noise = influence.T @ influence, refit.covariance(internal.cov, influence)
-    cross = influence.T @ refit.influence + own @ refit.slope[:, :k].T
+    refit = Refit.at(nuisance.psi(internal.coef), problem.population, moments, nuisance.theta, influence)
+    own = gram_of(influence)
+    assert refit.cross is not None
+    noise, cross = refit.covariance(own), refit.cross + own @ refit.slope[:, :k].T
 
     # Generalised least squares for the selection, then the regression on what that leaves unexplained.
     slope, prior = refit.slope[:, k:] @ nuisance.axes, nuisance.precision

@@ -10,7 +10,7 @@ from libc.math cimport NAN
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
-from borrowfit._glm.curves cimport GAUSSIAN, LOG_BINOMIAL, LOGIT, Curve, curve, exponential
+from borrowfit._glm.curves cimport GAUSSIAN, LOG_BINOMIAL, LOGIT, POISSON, Curve, curve, exponential
 from borrowfit._glm.elementary cimport vlog
 from borrowfit._glm.tiles cimport TILE, Columns, add_cross_products, all_zero, copy_tile, write_product
 from borrowfit._native.simd cimport LANES, load, splat, store, total, vec, vmax, where_less
@@ -64,24 +64,42 @@ cdef inline int _model(const Job* job, Py_ssize_t a, bint logistic) noexcept nog
     return LOGIT if logistic else job.predictors[a].model
 
 
-cdef inline vec _weigh_constraints(
-    const Job* job, const Tile* tile, Py_ssize_t i, const Curve* own, Py_ssize_t m, bint logistic
+cdef inline void _cross(
+    double* second, Py_ssize_t a, Py_ssize_t b, vec t, const Curve* other, vec cases, vec people
 ) noexcept nogil:
-    """Set the derivatives of -log(1 - z), where z sums multiplier × weight × (own mean - external mean)."""
+    """Set z's second derivatives in constraint a and in predictor b, in which cases and people have these slopes."""
+    cdef vec gap = cases - people * other.mean
+    store(second + _pair(a, b), other.weight * gap)
+    store(second + _pair(a + 1, b), t * (other.weight_slope * gap - people * other.weight * other.slope))
+
+
+cdef inline vec _weigh_constraints(
+    const Job* job, const Tile* tile, Py_ssize_t i, const Curve* own, Py_ssize_t m, bint logistic, bint selected
+) noexcept nogil:
+    """Set the derivatives of -log(1 - z), where z sums multiplier × weight × (own mean - external mean).
+
+    Where rows were `selected` on the outcome, predictors 1 and 2 are the logarithms of how many people a case and a
+    control stand for. The gap between the means is then the row's cases less its people times the external mean.
+    """
     cdef double* first = tile.first + i
     cdef double* second = tile.second + i
     cdef Py_ssize_t a, b
-    cdef vec z = splat(0), pull = splat(0), broken = splat(0), zero = splat(0)
+    cdef vec z = splat(0), pull = splat(0), expected = splat(0), broken = splat(0), zero = splat(0)
     cdef vec t, gap, moved, safe, inverse, below, outer, inner, weight = load(tile.weights + i)
+    cdef vec per_case = splat(1), per_control = splat(1), people = splat(1), cases = own.mean, controls = zero
     cdef Curve other
-    for a in range(1, m, 2):
+    if selected:
+        per_case, per_control = load(tile.exponentials + TILE + i), load(tile.exponentials + 2 * TILE + i)
+        cases, controls = per_case * own.mean, per_control * (1.0 - own.mean)
+        people = cases + controls
+    for a in range(1 + 2 * selected, m, 2):
         t = load(tile.values + a * TILE + i)
         other = _curve_at(tile, _model(job, a + 1, logistic), a + 1, i, zero)
         if _model(job, a + 1, logistic) == LOG_BINOMIAL:
             broken = where_less(other.mean, splat(1), broken, splat(NAN))
-        gap = own.mean - other.mean
-        moved = other.weight_slope * gap - other.weight * other.slope
-        if job.mode == EXPECTED:
+        gap = cases - people * other.mean
+        moved = other.weight_slope * gap - people * other.weight * other.slope
+        if job.mode == EXPECTED and not selected:
             moved = -other.weight * other.slope
         z = z + t * other.weight * gap
         pull = pull + t * other.weight
@@ -90,11 +108,28 @@ cdef inline vec _weigh_constraints(
         for b in range(1, a + 1):
             store(second + _pair(a, b), zero)
             store(second + _pair(a + 1, b), zero)
-        store(second + _pair(a, 0), other.weight * own.slope)
-        store(second + _pair(a + 1, 0), t * other.weight_slope * own.slope)
+        if selected:
+            expected = expected + t * other.weight * other.mean
+            _cross(second, a, 0, t, &other, per_case * own.slope, (per_case - per_control) * own.slope)
+            _cross(second, a, 1, t, &other, cases, cases)
+            _cross(second, a, 2, t, &other, zero, controls)
+        else:
+            store(second + _pair(a, 0), other.weight * own.slope)
+            store(second + _pair(a + 1, 0), t * other.weight_slope * own.slope)
         store(second + _pair(a + 1, a), moved)
         # The weight's second derivative, times t × gap, is left out: both factors are small at the solution.
+        t = t * people
         store(second + _pair(a + 1, a + 1), -t * (2.0 * other.weight_slope * other.slope + other.weight * other.bend))
+    if selected:
+        pull = pull - expected
+        store(first + TILE, cases * pull)
+        store(first + 2 * TILE, -controls * expected)
+        store(second + _pair(1, 0), per_case * pull * own.slope)
+        store(second + _pair(1, 1), cases * pull)
+        store(second + _pair(2, 0), per_control * expected * own.slope)
+        store(second + _pair(2, 1), zero)
+        store(second + _pair(2, 2), -controls * expected)
+        pull = per_case * pull + per_control * expected
     store(first, pull * own.slope)
     store(second, pull * own.bend)
 
@@ -115,7 +150,7 @@ cdef inline vec _weigh_constraints(
 
 
 cdef inline void _weigh_row(
-    const Job* job, const Tile* tile, Py_ssize_t i, double* totals, Py_ssize_t m, bint logistic
+    const Job* job, const Tile* tile, Py_ssize_t i, double* totals, Py_ssize_t m, bint logistic, bint selected
 ) noexcept nogil:
     """For the vector of rows at i, set the objective's derivatives in the m predictors and add to its totals."""
     cdef Curve own = _curve_at(tile, _model(job, 0, logistic), 0, i, load(tile.y + i))
@@ -124,7 +159,7 @@ cdef inline void _weigh_row(
     cdef Py_ssize_t a, b
     store(tile.divisors + i, own.divisor)
     if m > 1:
-        _add(totals, _weigh_constraints(job, tile, i, &own, m, logistic))
+        _add(totals, _weigh_constraints(job, tile, i, &own, m, logistic, selected))
     else:
         store(tile.first + i, splat(0))
         store(tile.second + i, splat(0))
@@ -155,12 +190,12 @@ cdef inline vec _log_total(const Job* job, const Tile* tile, const double* value
 
 
 cdef inline void _weigh_rows(
-    const Job* job, const Tile* tile, Py_ssize_t count, double* totals, Py_ssize_t m, bint logistic
+    const Job* job, const Tile* tile, Py_ssize_t count, double* totals, Py_ssize_t m, bint logistic, bint selected
 ) noexcept nogil:
     """Inlined with constants for the commonest models. `logistic` says that every curve is."""
     cdef Py_ssize_t i = 0
     while i < count:
-        _weigh_row(job, tile, i, totals, m, logistic)
+        _weigh_row(job, tile, i, totals, m, logistic, selected)
         i += LANES
     if job.y.width and _model(job, 0, logistic) == LOGIT:
         _add(totals, -job.precision * _log_total(job, tile, tile.divisors, count))
@@ -229,13 +264,15 @@ cdef void _add_tile(const Job* job, const Tile* tile, Py_ssize_t count, double* 
             _weigh_moments(&local_job, &local_tile, i)
             i += LANES
     elif m == 1 and logistic:
-        _weigh_rows(&local_job, &local_tile, count, sums, 1, True)
+        _weigh_rows(&local_job, &local_tile, count, sums, 1, True, False)
     elif m == 1:
-        _weigh_rows(&local_job, &local_tile, count, sums, 1, False)
+        _weigh_rows(&local_job, &local_tile, count, sums, 1, False, False)
     elif m == 3 and logistic:
-        _weigh_rows(&local_job, &local_tile, count, sums, 3, True)
+        _weigh_rows(&local_job, &local_tile, count, sums, 3, True, False)
+    elif job.predictors[1].model == POISSON:
+        _weigh_rows(&local_job, &local_tile, count, sums, m, False, True)
     else:
-        _weigh_rows(&local_job, &local_tile, count, sums, m, False)
+        _weigh_rows(&local_job, &local_tile, count, sums, m, False, False)
     for a in range(job.n_predictors):
         p = job.predictors + a
         if not all_zero(tile.first + a * TILE, count):

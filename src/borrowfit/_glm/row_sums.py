@@ -6,10 +6,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from .families import Family
+from .families import Family, get_family
 from .passes import NO_COLUMNS, Predictor, sum_rows
 
 Curvature = Literal["observed", "expected", "outer"]
+_COUNTS = get_family("poisson")
 
 
 @dataclass(frozen=True)
@@ -59,12 +60,17 @@ def row_sums(
     *,
     dispersion: float = 1.0,
     curvature: Curvature = "observed",
+    strata: np.ndarray | None = None,
 ) -> RowSums:
     """Σ log f(y | x; β) − Σ log(1 − λᵀu) at `point` = (β, λ₁, θ₁, λ₂, θ₂, ...).
 
     The "expected" curvature drops terms in a residual. "outer" sums the outer products of the scores instead.
+
+    For a case-control sample, `strata` has a column for each stratum that marks its rows. β is then followed by the
+    logarithms of how many people a case stands for in each stratum, and then a control.
     """
-    predictors = [Predictor(sample.x, sample.offset, sample.family), *_predictors(constraints)]
+    selection = [] if strata is None else [Predictor(strata, None, _COUNTS), Predictor(None, None, _COUNTS)]
+    predictors = [Predictor(sample.x, sample.offset, sample.family), *selection, *_predictors(constraints)]
     return RowSums(*sum_rows(curvature, len(sample.x), predictors, point, sample.y, sample.weights, None, dispersion))
 
 
