@@ -11,9 +11,11 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from .._external import Moments
+from .._external.case_control import CaseControlEquations, selected_row_sums
+from .._external.equations import ScoreEquations
 from .._glm.columns import curves_of, gram_of, mean_of, product, side_by_side
 from .._glm.passes import IDENTITY
-from .._glm.row_sums import Constraint, Curvature, Observations, RowSums, row_sums
+from .._glm.row_sums import Curvature, Observations, RowSums, row_sums
 from .constraint_term import RowFunction, constraint_term
 
 
@@ -63,12 +65,18 @@ class Population:
         self, point: np.ndarray, moments: Moments | None, *, dispersion: float = 1.0, curvature: Curvature = "observed"
     ) -> RowSums:
         """The pseudo-likelihood at (ψ, λ₁, θ₁, ...): by the fused pass, if it knows every block."""
-        if moments is not None and moments.fused is None:
-            return self.general_sums(point, moments, dispersion, curvature)
-        return self._fused_sums(point, (moments and moments.fused) or [], dispersion=dispersion, curvature=curvature)
+        blocks = [] if moments is None else [block.equations for block in moments.blocks]
+        fused = self._fused_sums(point, blocks, dispersion=dispersion, curvature=curvature)
+        if fused is not None:
+            return fused
+        assert moments is not None
+        return self.general_sums(point, moments, dispersion, curvature)
 
-    def _fused_sums(self, point: np.ndarray, constraints: list[Constraint], **options: Any) -> RowSums:
-        return row_sums(self.rows, point, constraints, **options)
+    def _fused_sums(self, point: np.ndarray, blocks: list[Any], **options: Any) -> RowSums | None:
+        others = [type(equations) for equations in blocks if not isinstance(equations, ScoreEquations)]
+        if others == [CaseControlEquations]:
+            return selected_row_sums(self.rows, point, blocks, **options)
+        return None if others else row_sums(self.rows, point, [e.constraint for e in blocks], **options)
 
     def general_sums(self, point: np.ndarray, moments: Moments, dispersion: float, curvature: Curvature) -> RowSums:
         """`sums` for any equations. The "expected" curvature changes the likelihood's part alone."""
@@ -126,12 +134,13 @@ class CaseControlPopulation(Population):
             return np.broadcast_to(1.0, (n, 1))
         return side_by_side([self.strata == stratum for stratum in range(count)], n)
 
-    def _fused_sums(self, point: np.ndarray, constraints: list[Constraint], **options: Any) -> RowSums:
+    def _fused_sums(self, point: np.ndarray, blocks: list[Any], **options: Any) -> RowSums | None:
+        if not all(isinstance(equations, ScoreEquations) for equations in blocks):
+            return None
         own = np.vstack([np.eye(self.rows.x.shape[1], self.width), self.cases, self.controls])
         axes = block_diag(own, np.eye(len(point) - self.width))
-        sums = row_sums(self.rows, axes @ point, constraints, strata=self._members, **options)
-        with np.errstate(invalid="ignore"):
-            return replace(sums, gradient=sums.gradient @ axes, hessian=axes.T @ sums.hessian @ axes)
+        constraints = [equations.constraint for equations in blocks]
+        return row_sums(self.rows, axes @ point, constraints, strata=self._members, **options).along(axes)
 
     def _counts(self, psi: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """p, and the cases and controls that each row stands for."""

@@ -1,7 +1,8 @@
 """A study that sampled on the outcome, as equations on a random sample of its population."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -9,7 +10,9 @@ from scipy.special import expit, logit
 
 from .._data import Formula, Table
 from .._glm.columns import gram_of
-from .._glm.families import Family
+from .._glm.families import Family, get_family
+from .._glm.passes import IDENTITY
+from .._glm.row_sums import Constraint, Observations, RowSums, row_sums
 from .equations import Bound, GLMKind, ScoreEquations
 
 
@@ -58,15 +61,17 @@ class CaseControlEquations:
         (case, control), g, e = self._scalars(theta, 0), self.score.g, self.prevalence_axis
         return g * (case + control)[:, None] + e, g * control[:, None] + e * self._prevalence(theta, 0)
 
+    def sums(self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """The total and the Jacobian, as the pseudo-likelihood's derivatives at λ = 0."""
+        rows, q = Observations(np.empty((len(mu), 0)), None, IDENTITY, np.asarray(mu, float), weights), len(theta)
+        sums = selected_row_sums(rows, np.concatenate([np.zeros(q), theta]), [self])
+        return sums.gradient[:q], sums.hessian[:q, q:]
+
     def total(self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-        weights = np.ones(len(mu)) if weights is None else weights
-        gap = weights @ (mu - self._prevalence(theta, 0))
-        return self._residuals(theta, mu, weights, 0)[0] @ self.score.g + gap * self.prevalence_axis
+        return self.sums(theta, mu, weights)[0]
 
     def jacobian(self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-        weights, g, e = np.ones(len(mu)) if weights is None else weights, self.score.g, self.prevalence_axis
-        in_prevalence = self._residuals(theta, mu, weights, 0)[1] @ g + weights.sum() * self._prevalence(theta, 1) * e
-        return gram_of(g, self._residuals(theta, mu, weights, 1)[0]) - np.outer(in_prevalence, e)
+        return self.sums(theta, mu, weights)[1]
 
     def gradients(self, theta: np.ndarray, direction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         (case, control), g, e = self._scalars(theta, 1), self.score.g, self.prevalence_axis
@@ -99,6 +104,29 @@ class CaseControlEquations:
 
     def rebased(self, basis: np.ndarray) -> Self:
         return replace(self, score=self.score.rebased(basis), prevalence_axis=self.prevalence_axis @ basis)
+
+
+def selected_row_sums(rows: Observations, point: np.ndarray, blocks: Sequence[Any], **options: Any) -> RowSums:
+    """`row_sums` for one case-control source among `ScoreEquations`.
+
+    Its score is that of rows in which a case counts ρ times, and its prevalence is a logistic model with one term.
+    """
+    identity, ones, k = np.eye(len(point)), np.broadcast_to(1.0, (len(rows.x), 1)), rows.x.shape[1]
+    constraints, start = [], k
+    for equations in blocks:
+        q = len(equations.root)
+        if isinstance(equations, CaseControlEquations):
+            constraints.append(equations.score.constraint)
+            prevalence = equations.prevalence_axis @ identity[start : start + 2 * q].reshape(2, q, -1)
+            log_odds = np.log(equations.odds)
+        else:
+            constraints.append(replace(equations.constraint, weighted=False))
+        start += 2 * q
+    constraints.append(Constraint(ones, get_family("binomial"), weighted=False))
+    axes = np.vstack([identity[:k], -prevalence[1], np.zeros(len(point)), identity[k:], prevalence])
+    expanded = axes @ point
+    expanded[k] += log_odds
+    return row_sums(rows, expanded, constraints, strata=ones, **options).along(axes)
 
 
 def selected_meat(

@@ -3,7 +3,6 @@
 A new kind of source supplies a `Kind`, and its own `Equations` if they are not the score of a GLM.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol, Self
@@ -16,7 +15,7 @@ from .._glm.basis import stable_basis
 from .._glm.columns import gram_of, mean_of, product
 from .._glm.families import Family
 from .._glm.passes import IDENTITY
-from .._glm.row_sums import Observations, RowSums, row_sums
+from .._glm.row_sums import Constraint, Observations, row_sums
 from .matching import match_terms
 
 # Balances truncation against rounding in a central second difference: about the fourth root of machine precision.
@@ -106,10 +105,15 @@ class ScoreEquations:
         second = (above - 2 * weight + below) / _STEP**2
         return second, second * link.mean(eta) + 2 * first * link.slope(eta) + weight * link.bend(eta)
 
-    def sums(self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None) -> RowSums:
+    @property
+    def constraint(self) -> Constraint:
+        return Constraint(self.g, self.family, self.offset)
+
+    def sums(self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         """The total and the Jacobian, as the gradient and Hessian of a likelihood for the responses `mu`."""
         rows = Observations(self.g, np.asarray(mu, float), self.family, self.offset, weights)
-        return row_sums(rows, np.ascontiguousarray(theta, float))
+        sums = row_sums(rows, np.ascontiguousarray(theta, float))
+        return sums.gradient, sums.hessian
 
     @cached_property
     def _silent(self) -> np.ndarray:
@@ -128,10 +132,10 @@ class ScoreEquations:
         return self.g if self.linear else self.g * alpha[:, None], self.g * gamma[:, None]
 
     def total(self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-        return self.sums(theta, mu, weights).gradient
+        return self.sums(theta, mu, weights)[0]
 
     def jacobian(self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-        return self.sums(theta, mu, weights).hessian
+        return self.sums(theta, mu, weights)[1]
 
     def gradients(self, theta: np.ndarray, direction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         along, (alpha, gamma) = self.g @ direction, self.scalars(theta, 1)
@@ -154,8 +158,8 @@ class ScoreEquations:
         # A sample without events has its root at infinity, and Newton's method needs a finite start.
         mean += ((mean == low) * 0.5 - (mean == high) * 0.5) / len(mu)
         level = np.broadcast_to(self.family.link.predictor(mean), len(self))
-        squares = replace(self, family=IDENTITY).sums(theta, level, None)
-        theta[free] = np.linalg.lstsq(-squares.hessian[np.ix_(free, free)], squares.gradient[free], rcond=1e-12)[0]
+        total, jacobian = replace(self, family=IDENTITY).sums(theta, level, None)
+        theta[free] = np.linalg.lstsq(-jacobian[np.ix_(free, free)], total[free], rcond=1e-12)[0]
         return theta
 
     def subset(self, rows: np.ndarray | slice) -> Self:
@@ -172,16 +176,6 @@ class ScoreEquations:
 def own_means(equations: Equations, theta: np.ndarray) -> np.ndarray:
     """`nearest_means` of one source."""
     return equations.means(theta) if isinstance(equations, ScoreEquations) else nearest_means(*equations.parts(theta))
-
-
-def total_and_jacobian(
-    equations: Equations, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None
-) -> tuple[np.ndarray, Callable[[], np.ndarray]]:
-    """The Jacobian is put off until it is wanted, unless the same pass gives both."""
-    if isinstance(equations, ScoreEquations):
-        sums = equations.sums(theta, mu, weights)
-        return sums.gradient, lambda: sums.hessian
-    return equations.total(theta, mu, weights), lambda: equations.jacobian(theta, mu, weights)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,11 +14,11 @@ its covariance with any statistic of them is shared[j] times that of the same co
 takes that dependence out.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -29,7 +29,7 @@ from .._errors import ConvergenceError
 from .._glm.columns import gram_of
 from .._glm.row_sums import Constraint, MomentSums, moment_sums
 from .case_control import CaseControlEquations, selected_meat
-from .equations import Equations, ScoreEquations, own_means, total_and_jacobian
+from .equations import Equations, ScoreEquations, own_means
 from .uncertainty import Report
 
 _MAX_STEPS = 100
@@ -111,7 +111,7 @@ class Moments:
     def fused(self) -> list[Constraint] | None:
         """The blocks as the compiled pass takes them, if it knows them all."""
         equations = [block.equations for block in self.blocks]
-        known = [Constraint(e.g, e.family, e.offset) for e in equations if isinstance(e, ScoreEquations)]
+        known = [e.constraint for e in equations if isinstance(e, ScoreEquations)]
         return known if len(known) == len(equations) else None
 
     def pieces(self) -> Iterator[tuple[slice, "Moments"]]:
@@ -282,8 +282,18 @@ class Moments:
         return replace(self, blocks=blocks, coef=np.where(self._published, coef, 0), removed=shared)
 
 
-def _is_built_in(equations: Equations) -> bool:
+def _is_built_in(equations: Equations) -> TypeGuard[ScoreEquations | CaseControlEquations]:
     return isinstance(equations, ScoreEquations | CaseControlEquations)
+
+
+def _total_and_jacobian(
+    equations: Equations, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None
+) -> tuple[np.ndarray, Callable[[], np.ndarray]]:
+    """The Jacobian is put off until it is wanted, unless the same pass gives both."""
+    if _is_built_in(equations):
+        total, jacobian = equations.sums(theta, mu, weights)
+        return total, lambda: jacobian
+    return equations.total(theta, mu, weights), lambda: equations.jacobian(theta, mu, weights)
 
 
 def _from_afar(
@@ -305,7 +315,7 @@ def _newton(
     equations: Equations, theta: np.ndarray, free: np.ndarray, mu: np.ndarray, weights: np.ndarray | None
 ) -> np.ndarray:
     """Newton's method with step halving, on parameters that are free of units."""
-    whole, slope = total_and_jacobian(equations, theta, mu, weights)
+    whole, slope = _total_and_jacobian(equations, theta, mu, weights)
     size = (dasum(mu) if weights is None else np.abs(mu) @ weights) or 1.0
     for _ in range(_MAX_STEPS):
         total, jacobian = whole[free], slope()[np.ix_(free, free)]
@@ -318,7 +328,7 @@ def _newton(
             return theta + step
         for _ in range(_MAX_STEPS):
             with np.errstate(all="ignore"):
-                whole, slope = total_and_jacobian(equations, theta + step, mu, weights)
+                whole, slope = _total_and_jacobian(equations, theta + step, mu, weights)
                 if whole[free] @ whole[free] < total @ total:
                     break
             step /= 2

@@ -25,6 +25,7 @@ cdef struct Predictor:
     Py_ssize_t start  # where its coefficients start in the point
     int model
     bint owns_design
+    bint weighted  # by the selection, if there is one
 
 cdef struct Job:
     Predictor* predictors
@@ -79,41 +80,45 @@ cdef inline vec _weigh_constraints(
     """Set the derivatives of -log(1 - z), where z sums multiplier × weight × (own mean - external mean).
 
     Where rows were `selected` on the outcome, predictors 1 and 2 are the logarithms of how many people a case and a
-    control stand for. The gap between the means is then the row's cases less its people times the external mean.
+    control stand for. The gap between the means is then the row's cases less its people times the external mean,
+    in the constraints that are `weighted`.
     """
     cdef double* first = tile.first + i
     cdef double* second = tile.second + i
     cdef Py_ssize_t a, b
-    cdef vec z = splat(0), pull = splat(0), expected = splat(0), broken = splat(0), zero = splat(0)
+    cdef vec z = splat(0), pull = splat(0), case_pull = splat(0), control_pull = splat(0), broken = splat(0), zero = splat(0)
     cdef vec t, gap, moved, safe, inverse, below, outer, inner, weight = load(tile.weights + i)
-    cdef vec per_case = splat(1), per_control = splat(1), people = splat(1), cases = own.mean, controls = zero
+    cdef vec per_case = splat(1), per_control = splat(1), cases = zero, controls = zero, people
+    cdef bint weighted
     cdef Curve other
     if selected:
         per_case, per_control = load(tile.exponentials + TILE + i), load(tile.exponentials + 2 * TILE + i)
         cases, controls = per_case * own.mean, per_control * (1.0 - own.mean)
-        people = cases + controls
     for a in range(1 + 2 * selected, m, 2):
         t = load(tile.values + a * TILE + i)
         other = _curve_at(tile, _model(job, a + 1, logistic), a + 1, i, zero)
         if _model(job, a + 1, logistic) == LOG_BINOMIAL:
             broken = where_less(other.mean, splat(1), broken, splat(NAN))
-        gap = cases - people * other.mean
+        weighted = selected and job.predictors[a].weighted
+        people = cases + controls if weighted else splat(1)
+        gap = (cases if weighted else own.mean) - people * other.mean
         moved = other.weight_slope * gap - people * other.weight * other.slope
         if job.mode == EXPECTED and not selected:
             moved = -other.weight * other.slope
         z = z + t * other.weight * gap
-        pull = pull + t * other.weight
         store(first + a * TILE, other.weight * gap)
         store(first + (a + 1) * TILE, t * moved)
         for b in range(1, a + 1):
             store(second + _pair(a, b), zero)
             store(second + _pair(a + 1, b), zero)
-        if selected:
-            expected = expected + t * other.weight * other.mean
+        if weighted:
+            case_pull = case_pull + t * other.weight * (1.0 - other.mean)
+            control_pull = control_pull + t * other.weight * other.mean
             _cross(second, a, 0, t, &other, per_case * own.slope, (per_case - per_control) * own.slope)
             _cross(second, a, 1, t, &other, cases, cases)
             _cross(second, a, 2, t, &other, zero, controls)
         else:
+            pull = pull + t * other.weight
             store(second + _pair(a, 0), other.weight * own.slope)
             store(second + _pair(a + 1, 0), t * other.weight_slope * own.slope)
         store(second + _pair(a + 1, a), moved)
@@ -121,15 +126,14 @@ cdef inline vec _weigh_constraints(
         t = t * people
         store(second + _pair(a + 1, a + 1), -t * (2.0 * other.weight_slope * other.slope + other.weight * other.bend))
     if selected:
-        pull = pull - expected
-        store(first + TILE, cases * pull)
-        store(first + 2 * TILE, -controls * expected)
-        store(second + _pair(1, 0), per_case * pull * own.slope)
-        store(second + _pair(1, 1), cases * pull)
-        store(second + _pair(2, 0), per_control * expected * own.slope)
+        store(first + TILE, cases * case_pull)
+        store(first + 2 * TILE, -controls * control_pull)
+        store(second + _pair(1, 0), per_case * case_pull * own.slope)
+        store(second + _pair(1, 1), cases * case_pull)
+        store(second + _pair(2, 0), per_control * control_pull * own.slope)
         store(second + _pair(2, 1), zero)
-        store(second + _pair(2, 2), -controls * expected)
-        pull = per_case * pull + per_control * expected
+        store(second + _pair(2, 2), -controls * control_pull)
+        pull = pull + per_case * case_pull + per_control * control_pull
     store(first, pull * own.slope)
     store(second, pull * own.bend)
 
@@ -390,7 +394,7 @@ def run_chunks(
     """Fill a row of `out` for each `chunk` rows: objective, Pearson's statistic, gradient, Hessian.
 
     For MEANS and CURVES, `out` has a column for each row of the data instead.
-    A predictor is (design, offset, model), its design being None where it is the previous one's.
+    A predictor is (design, offset, model, weighted), its design being None where it is the previous one's.
     """
     cdef Py_ssize_t a, c, m = len(predictors), n_chunks = (stop - first + chunk - 1) // chunk
     cdef int failures = 0
@@ -406,7 +410,7 @@ def run_chunks(
     try:
         for a in range(m):
             p = job.predictors + a
-            design, offset, p.model = predictors[a]
+            design, offset, p.model, p.weighted = predictors[a]
             p.owns_design, p.offset, p.start = design is not None, _vector(offset), job.size
             if p.owns_design:
                 p.design, p.column = _matrix(design), job.n_columns

@@ -40,6 +40,7 @@ class Predictor(NamedTuple):
     design: np.ndarray | None
     offset: np.ndarray | None = None
     family: Family = IDENTITY
+    weighted: bool = True
 
 
 @contextmanager
@@ -96,7 +97,7 @@ def write_rows(
 
 
 def _coded(predictors: list[Predictor]) -> list[tuple]:
-    return [(design, offset, _MODELS.index((family.name, family.link.name))) for design, offset, family in predictors]
+    return [(p.design, p.offset, _MODELS.index((p.family.name, p.family.link.name)), p.weighted) for p in predictors]
 
 
 def _calls(n_rows: int, size: int) -> Iterator[tuple[int, int, int]]:

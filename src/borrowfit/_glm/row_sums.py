@@ -41,6 +41,7 @@ class Constraint:
     g: np.ndarray
     family: Family
     offset: np.ndarray | None = None
+    weighted: bool = True  # By the rows' `strata`, if they have any.
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,11 @@ class RowSums:
     pearson: float
     gradient: np.ndarray
     hessian: np.ndarray
+
+    def along(self, axes: np.ndarray) -> "RowSums":
+        """With derivatives in z, where the point moves by `axes` @ z."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            return RowSums(self.value, self.pearson, self.gradient @ axes, axes.T @ self.hessian @ axes)
 
 
 def row_sums(
@@ -105,4 +111,4 @@ def moment_sums(
 
 def _predictors(constraints: Sequence[Constraint]) -> list[Predictor]:
     """Each constraint's multipliers, then its coefficients."""
-    return [p for c in constraints for p in (Predictor(c.g), Predictor(None, c.offset, c.family))]
+    return [p for c in constraints for p in (Predictor(c.g, weighted=c.weighted), Predictor(None, c.offset, c.family))]

@@ -1,0 +1,36 @@
+"""The compiled pass against the NumPy one, where rows or a source were sampled on the outcome."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import borrowfit as bf
+from borrowfit._cml.population import Population
+from borrowfit._cml.selection import Selection
+from borrowfit._data import as_table, parse_formula, read_sample
+from borrowfit._external import bind
+from borrowfit._glm.families import get_family
+from borrowfit._glm.row_sums import Observations
+
+
+@pytest.mark.parametrize("curvature", ["observed", "expected", "outer"])
+@pytest.mark.parametrize(("n_strata", "source_design"), [(0, "case-control"), (1, "random"), (3, "random")])
+def test_the_compiled_pass_agrees_with_numpy(n_strata, source_design, curvature):
+    rng, n = np.random.default_rng(0), 20_003
+    x, y = np.c_[np.ones(n), rng.normal(size=(n, 2))], rng.binomial(1, 0.4, n).astype(float)
+    counts = {"cases": 300, "controls": 700} if source_design == "case-control" else {}
+    sources = [
+        bf.External("y ~ z", {"Intercept": 0.3, "z": 0.1}, n=500),
+        bf.External("y ~ x", {"x": 0.2}, family="binomial", design=source_design, n=1000, **counts),
+    ]
+    frame = pd.DataFrame({"x": x[:, 1], "z": x[:, 2], "y": y})
+    moments = bind(sources, read_sample(parse_formula("y ~ x + z"), as_table(frame))).standardized
+    population = Population(Observations(x, y, get_family("binomial")))
+    if n_strata:
+        selection = Selection.of(x, ["1", "x", "z"], y, np.arange(n) % n_strata, list("abc")[:n_strata])
+        population = selection.population(Observations(selection.basis.columns, y, get_family("binomial")))
+    point = rng.uniform(-0.05, 0.05, population.width + 2 * len(moments.coef))
+    fused = population.sums(point, moments, curvature=curvature)
+    general = population.general_sums(point, moments, 1.0, curvature)
+    for field in ("value", "gradient", "hessian"):
+        np.testing.assert_allclose(getattr(fused, field), getattr(general, field), rtol=1e-10, atol=1e-8)
