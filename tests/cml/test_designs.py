@@ -51,7 +51,7 @@ def test_agrees_with_the_slides_pseudo_likelihood():
 
 @pytest.mark.parametrize("chunk", [64, 8192])
 def test_stratified_derivatives(chunk, monkeypatch):
-    monkeypatch.setattr("borrowfit._external.moments._PIECE", chunk)
+    monkeypatch.setattr("borrowfit._glm.columns._PIECE", chunk)
     x, y, s = np.c_[np.ones(600), CELLS[["x", "z", "s"]]], CELLS.y.to_numpy(float), CELLS.s.to_numpy()
     selection = Selection.of(x, ["1", "x", "z", "s"], y, s, ["a", "b"])
     rows = selection.population(Observations(selection.basis.columns, y, get_family("binomial")))

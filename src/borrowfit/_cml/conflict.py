@@ -6,6 +6,7 @@ from .._external import Moments
 from .._external.comparison import Comparison, cautious_covariance, compare_fitted, compare_responses
 from .._glm.columns import gram_of, product
 from .._glm.fit import GLMFit
+from .._glm.passes import IDENTITY
 from .._glm.row_sums import Observations, row_sums
 from .population import scores
 from .problem import Problem
@@ -55,8 +56,9 @@ def _refuse_exact_fit(rows: Observations, internal: GLMFit) -> None:
     assert rows.y is not None
     if not rows.family.has_dispersion:
         return
-    centre = rows.y.mean()
-    if internal.dispersion * rows.family.variance(centre) <= 1e-12 * rows.y.var() + 1e-26 * centre**2:
+    centre, constant = rows.y.mean(), np.broadcast_to(1.0, (len(rows.y), 1))
+    spread = row_sums(Observations(constant, rows.y, IDENTITY), np.array([centre])).pearson / len(rows.y)
+    if internal.dispersion * rows.family.variance(centre) <= 1e-12 * spread + 1e-26 * centre**2:
         raise ValueError(
             "The residual variance is zero: the model fits the response exactly, so there is nothing to borrow. "
             "Remove any covariate that copies the response, or pass external=None."

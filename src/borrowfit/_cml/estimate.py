@@ -28,7 +28,10 @@ def fit_cml(problem: Problem, moments: Moments, plugin: bool) -> Estimate:
         mean, weights = problem.population.means(psi)
         return mean, dispersion * family.variance(mean), weights
 
-    mean, variance, weights = (*problem.curves[::2], None) if problem.selection is None else state(psi, dispersion)
+    if problem.selection is None:
+        mean, variance, weights = problem.curves[0], problem.curves[2], None
+    else:
+        mean, variance, weights = state(psi, dispersion)
     theta = start = moments.solve(mean, weights)
 
     point = np.concatenate([psi[:k], np.zeros(moments.reported.sum()), nuisance.z])

@@ -14,8 +14,10 @@ from .._data.columns import as_numbers, listing
 from .._estimator import normal_quantile
 from .._external import Moments
 from .._external.arguments import read_number
+from .._glm.columns import mean_of, pieces_of, product
 from .._glm.families import Family
 from .._glm.fit import GLMFit
+from .._glm.passes import IDENTITY, using_threads
 from .inference import WaldTest, bounded_mean, coefficient_table, mean_interval, standard_errors, wald_test
 from .options import read_names
 from .problem import Estimate, Problem
@@ -32,6 +34,7 @@ class FittedModel(Borrower):
     """A subclass's `_fit` sets the family, design and offset, and ends with `_record`."""
 
     family: str
+    n_threads: int | None
     _family: Family
     _design: DesignSpec
     _offset: str | None
@@ -59,16 +62,19 @@ class FittedModel(Borrower):
     def _linear_predictor(self, table: Table, x: np.ndarray) -> np.ndarray:
         if self._withheld:
             raise ValueError(f"There are no absolute risks to predict. {_UNIDENTIFIED.format(listing(self._withheld))}")
-        eta, offset = x @ self.params_.to_numpy(), self._offset_values(table)
-        return eta if offset is None else eta + offset
+        return mean_of(x, self.params_.to_numpy(), IDENTITY, self._offset_values(table))
 
     def _predict(self, table: Table) -> np.ndarray:
-        return bounded_mean(self._family, self._linear_predictor(table, self._design.matrix(table, "F")))
+        with using_threads(self.n_threads):
+            eta = self._linear_predictor(table, self._design.matrix(table, "F"))
+        for rows in pieces_of(len(eta)):
+            eta[rows] = bounded_mean(self._family, eta[rows])
+        return eta
 
     def _variances(self, x: np.ndarray) -> np.ndarray:
         """Of each row of `x` times the coefficients."""
-        columns = x @ self._to_terms
-        return np.einsum("ij,ij->i", columns @ self._fit_in_basis.cov, columns).clip(0)
+        columns = product(x, self._to_terms)
+        return np.einsum("ij,ij->i", product(columns, self._fit_in_basis.cov), columns).clip(0)
 
     @available_if(lambda self: self.family == "binomial")
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -81,8 +87,12 @@ class FittedModel(Borrower):
         quantile = normal_quantile(level)
 
         def interval(table: Table) -> tuple[np.ndarray, ...]:
-            x = self._design.matrix(table, "F")
-            return mean_interval(self._family, self._linear_predictor(table, x), np.sqrt(self._variances(x)), quantile)
+            with using_threads(self.n_threads):
+                x = self._design.matrix(table, "F")
+                eta, columns = self._linear_predictor(table, x), np.empty((4, len(x)))
+            for rows in pieces_of(len(x)):
+                columns[:, rows] = mean_interval(self._family, eta[rows], np.sqrt(self._variances(x[rows])), quantile)
+            return tuple(columns)
 
         return self._interval_frame(X, interval)
 

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from .._external import Moments
+from .._external.moments import added
 from .._glm.columns import gram_of
 from .population import Population
 
@@ -51,7 +52,7 @@ class Refit:
                 u *= weights[rows, None]
             cross = 0 if coef_influence is None else coef_influence[rows].T @ u
             totals.append((population.part(rows).sensitivity(psi, a, c), gram_of(u), cross))
-        sensitivity, outer, cross = map(sum, zip(*totals, strict=True))
+        sensitivity, outer, cross = added(totals)
         return cls(
             theta,
             (theta - moments.coef)[reported],

@@ -140,6 +140,11 @@ def all_finite(values: np.ndarray) -> bool:
         return bool(np.isfinite(values.sum()) or np.isfinite(values).all())
 
 
+def is_binary(values: np.ndarray) -> bool:
+    """Whether every value is 0 or 1. Most columns that are not show it at once."""
+    return all(((part == 0) | (part == 1)).all() for part in (values[:64], values))
+
+
 def missing_mask(column: Column, name: str) -> np.ndarray | None:
     """Return which rows are missing, or None if none is. Infinity is an error, as it is not a missing value."""
     if isinstance(column, Labels):

@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.exceptions import DataConversionWarning
 
 from .coding import values_of
-from .columns import Column, Labels, all_finite, as_numbers, is_polars, listing, missing_mask, read_column
+from .columns import Column, Labels, all_finite, as_numbers, is_binary, is_polars, listing, missing_mask, read_column
 from .factors import Factor
 from .formula import Formula
 from .table import Table, as_array
@@ -48,7 +48,7 @@ class Sample(Rows):
     @property
     def binary(self) -> bool:
         """Whether every response is 0 or 1."""
-        return all(((part == 0) | (part == 1)).all() for part in (self.y[:64], self.y))
+        return is_binary(self.y)
 
     @property
     def counts(self) -> bool:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial.legendre import leggauss
 
-from .._data.columns import all_finite
+from .._data.columns import all_finite, is_binary
 from .._glm.columns import gram_of, product
 from .equations import nearest_means, own_means
 from .moments import Block, Moments
@@ -107,14 +107,13 @@ def _block_variance(block: Block, theta: np.ndarray, null: np.ndarray, y: np.nda
 
 def _working_variance(y: np.ndarray, fitted: np.ndarray, null: np.ndarray) -> np.ndarray:
     """Overwrites `fitted` and `null`."""
-    low, high = y.min(), y.max()
-    if low >= 0 and high <= 1 and ((y == 0) | (y == 1)).all():
+    if is_binary(y):
         # A linear model can leave the unit interval.
         risk = null.clip(0.5 / len(y), 1 - 0.5 / len(y), out=null)
         return np.multiply(risk, np.subtract(1, risk, out=fitted), out=risk)
     residuals = np.subtract(y, fitted, out=fitted)
     squares = residuals @ residuals
-    if low >= 0 and null.min() > 0 and high > 0:
+    if y.min() >= 0 and null.min() > 0 and y.max() > 0:
         return np.multiply(null, squares / y.sum(), out=null)
     return np.broadcast_to(squares / len(y), len(y))
 

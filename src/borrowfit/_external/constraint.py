@@ -43,7 +43,7 @@ class Constraint:
         return product(self.moments.parts(self.theta)[1], self.combination)
 
     @cached_property
-    def _target(self) -> np.ndarray:
+    def target_total(self) -> np.ndarray:
         """Σ c_i."""
         return -self.moments.total(self.theta, np.broadcast_to(0.0, len(self.y))) @ self.combination
 
@@ -88,7 +88,7 @@ class Constraint:
         return np.column_stack([self._project_curved(column) for column in columns.T]).reshape(means.shape)
 
     def _step(self, columns: np.ndarray) -> np.ndarray:
-        gap = self._target[:, None] - self.basis.T @ columns
+        gap = self.target_total[:, None] - self.basis.T @ columns
         moved = self.basis @ np.linalg.solve(gram_of(self.basis), gap)
         return np.add(moved, columns, out=moved)
 

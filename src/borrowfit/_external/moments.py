@@ -14,7 +14,7 @@ its covariance with any statistic of them is shared[j] times that of the same co
 takes that dependence out.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -26,15 +26,13 @@ from scipy.linalg.blas import dasum
 
 from .._data import Table
 from .._errors import ConvergenceError
-from .._glm.columns import gram_of
+from .._glm.columns import gram_of, pieces_of
 from .._glm.row_sums import Constraint, MomentSums, moment_sums
 from .case_control import CaseControlEquations, selected_meat
 from .equations import Equations, ScoreEquations, own_means
 from .uncertainty import Report
 
 _MAX_STEPS = 100
-# Rows at a time, so that NumPy's temporaries stay in cache.
-_PIECE = 16384
 # Enough rows for a start from which Newton's method converges quadratically.
 _PILOT_ROWS = 8000
 
@@ -116,11 +114,11 @@ class Moments:
 
     def pieces(self) -> Iterator[tuple[slice, "Moments"]]:
         """A few rows at a time. A user's function is called once, on whole columns."""
-        if len(self) <= _PIECE or not all(_is_built_in(block.equations) for block in self.blocks):
+        parts: list[Any] = pieces_of(len(self))
+        if len(parts) < 2 or not all(_is_built_in(block.equations) for block in self.blocks):
             yield slice(None), self
             return
-        for first in range(0, len(self), _PIECE):
-            rows: Any = slice(first, first + _PIECE)
+        for rows in parts:
             yield rows, replace(self, blocks=tuple(replace(b, equations=b.equations.subset(rows)) for b in self.blocks))
 
     def sums(
@@ -142,7 +140,7 @@ class Moments:
             carried = a[:0] if x is None or slope is None else (x[rows].T * (w * slope[rows])) @ a
             outer, noise = gram_of(a * mu[rows, None] - c, w), gram_of(np.asarray(a, float), w * variance[rows])
             totals.append((piece.jacobian(theta, mu[rows], w), outer, noise, carried))
-        return MomentSums(*map(sum, zip(*totals, strict=True)))
+        return MomentSums(*added(totals))
 
     def subset(self, rows: np.ndarray) -> "Moments":
         """The same information on some of the rows, chosen by position or mask."""
@@ -280,6 +278,11 @@ class Moments:
         coef = (self.coef - shared * self.solve(y, free=shared > 0)) / (1 - shared)
         blocks = tuple(replace(block, inside=0.0) for block in self.blocks)
         return replace(self, blocks=blocks, coef=np.where(self._published, coef, 0), removed=shared)
+
+
+def added(totals: Iterable[tuple]) -> list[np.ndarray]:
+    """The pieces' sums, added up place by place."""
+    return [np.sum(parts, axis=0) for parts in zip(*totals, strict=True)]
 
 
 def _is_built_in(equations: Equations) -> TypeGuard[ScoreEquations | CaseControlEquations]:

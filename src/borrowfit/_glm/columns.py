@@ -5,6 +5,14 @@ import numpy as np
 from .families import Family
 from .passes import NO_COLUMNS, Predictor, sum_rows, write_rows
 
+# Rows at a time, so that NumPy's temporaries stay in cache.
+_PIECE = 16384
+
+
+def pieces_of(n_rows: int) -> list[slice]:
+    """For work on rows that is left to NumPy."""
+    return [slice(first, first + _PIECE) for first in range(0, n_rows, _PIECE)]
+
 
 def gram_of(x: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """Σ w x xᵀ."""

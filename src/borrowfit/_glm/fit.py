@@ -10,6 +10,7 @@ from scipy.linalg import lapack
 from .._errors import ConvergenceError, SeparationError
 from .basis import Basis, stable_basis
 from .families import Family
+from .passes import IDENTITY
 from .row_sums import Observations, RowSums, row_sums
 
 _MAX_STEPS = 100
@@ -81,10 +82,11 @@ def _start(sample: Observations, basis: Basis, terms: Sequence[str]) -> tuple[np
             newton = _newton_step(sums)
             if newton is not None and newton @ sums.gradient < 0.1 * n:
                 return coef, sums
-    level, offset = np.full(n, family.link.predictor(mean)), sample.offset
+    level, offset = family.link.predictor(mean), sample.offset
     # An offset can take rows past the limit of a link. Allowing for its extreme keeps them all on one side of `level`.
     for allowance in (0,) if offset is None else (offset, offset.max(), offset.min()):
-        coef = np.linalg.solve(basis.gram, (level - allowance) @ sample.x)
+        squares = Observations(sample.x, np.broadcast_to(level - allowance, n), IDENTITY)
+        coef = np.linalg.solve(basis.gram, row_sums(squares, np.zeros(len(basis.gram))).gradient)
         sums = row_sums(sample, coef)
         if np.isfinite(sums.value):
             break

@@ -86,7 +86,8 @@ cdef inline vec _weigh_constraints(
     cdef double* first = tile.first + i
     cdef double* second = tile.second + i
     cdef Py_ssize_t a, b
-    cdef vec z = splat(0), pull = splat(0), case_pull = splat(0), control_pull = splat(0), broken = splat(0), zero = splat(0)
+    cdef vec z = splat(0), broken = splat(0), zero = splat(0)
+    cdef vec pull = zero, case_pull = zero, control_pull = zero
     cdef vec t, gap, moved, safe, inverse, below, outer, inner, weight = load(tile.weights + i)
     cdef vec per_case = splat(1), per_control = splat(1), cases = zero, controls = zero, people
     cdef bint weighted
@@ -207,7 +208,7 @@ cdef inline void _weigh_rows(
         _add(totals, -_log_total(job, tile, tile.divisors + TILE, count))
 
 
-cdef inline void _weigh_moments(const Job* job, const Tile* tile, Py_ssize_t i) noexcept nogil:
+cdef inline void _weigh_moments(const Job* job, const Tile* tile, Py_ssize_t i, Py_ssize_t m) noexcept nogil:
     """Weigh the products that `MomentSums` names, at the means y. The first predictor is their slope."""
     cdef vec weight = load(tile.weights + i), y = load(tile.y + i)
     cdef double* second = tile.second + i
@@ -215,7 +216,7 @@ cdef inline void _weigh_moments(const Job* job, const Tile* tile, Py_ssize_t i) 
     cdef double* values = tile.values + i
     cdef Py_ssize_t a, b
     cdef Curve c
-    for a in range(1, job.n_predictors, 2):
+    for a in range(1, m, 2):
         c = _curve_at(tile, job.predictors[a + 1].model, a + 1, i, y)
         store(values + a * TILE, c.weight * c.residual)
         store(values + (a + 1) * TILE, c.weight)
@@ -265,7 +266,10 @@ cdef void _add_tile(const Job* job, const Tile* tile, Py_ssize_t count, double* 
     cdef Tile local_tile = tile[0]
     if job.mode == MOMENTS:
         while i < count:
-            _weigh_moments(&local_job, &local_tile, i)
+            if m == 3:
+                _weigh_moments(&local_job, &local_tile, i, 3)
+            else:
+                _weigh_moments(&local_job, &local_tile, i, m)
             i += LANES
     elif m == 1 and logistic:
         _weigh_rows(&local_job, &local_tile, count, sums, 1, True, False)
@@ -273,6 +277,8 @@ cdef void _add_tile(const Job* job, const Tile* tile, Py_ssize_t count, double* 
         _weigh_rows(&local_job, &local_tile, count, sums, 1, False, False)
     elif m == 3 and logistic:
         _weigh_rows(&local_job, &local_tile, count, sums, 3, True, False)
+    elif m == 3:
+        _weigh_rows(&local_job, &local_tile, count, sums, 3, False, False)
     elif job.predictors[1].model == POISSON:
         _weigh_rows(&local_job, &local_tile, count, sums, m, False, True)
     else:
@@ -374,16 +380,16 @@ cdef int _run_chunk(const Job* job, Py_ssize_t first, Py_ssize_t stop, double* o
     return 0
 
 
-cdef Columns _matrix(const double[:, :] array) noexcept:
+cdef Columns _matrix(const double[:, :] array, Py_ssize_t n_rows) except *:
     if not array.shape[1]:
         return Columns(NULL, 0, 0, 0)
+    if array.shape[0] < n_rows:
+        raise ValueError(f"A column has {array.shape[0]} values for {n_rows} rows.")
     return Columns(<const char*>&array[0, 0], array.strides[0], array.strides[1], array.shape[1])
 
 
-cdef Columns _vector(const double[:] array) noexcept:
-    if array is None:
-        return Columns(NULL, 0, 0, 0)
-    return Columns(<const char*>&array[0], array.strides[0], 0, 1)
+cdef Columns _vector(const double[:] array, Py_ssize_t n_rows) except *:
+    return Columns(NULL, 0, 0, 0) if array is None else _matrix(array[:, None], n_rows)
 
 
 def run_chunks(
@@ -401,7 +407,7 @@ def run_chunks(
     cdef Predictor* p
     cdef Job job
     job.n_predictors, job.n_columns, job.size = m, 0, 0
-    job.y, job.weights, job.variance = _vector(y), _vector(weights), _vector(variance)
+    job.y, job.weights, job.variance = _vector(y, stop), _vector(weights, stop), _vector(variance, stop)
     job.point = &point[0] if point.shape[0] else NULL
     job.precision, job.floor, job.mode = precision, floor, mode
     job.predictors = <Predictor*>calloc(m, sizeof(Predictor))
@@ -411,13 +417,15 @@ def run_chunks(
         for a in range(m):
             p = job.predictors + a
             design, offset, p.model, p.weighted = predictors[a]
-            p.owns_design, p.offset, p.start = design is not None, _vector(offset), job.size
+            p.owns_design, p.offset, p.start = design is not None, _vector(offset, stop), job.size
             if p.owns_design:
-                p.design, p.column = _matrix(design), job.n_columns
+                p.design, p.column = _matrix(design, stop), job.n_columns
                 job.n_columns += p.design.width
             else:
                 p.design, p.column = (p - 1).design, (p - 1).column
             job.size += p.design.width
+        if job.size != point.shape[0]:
+            raise ValueError(f"The model has {job.size} parameters, not {point.shape[0]}.")
         for c in prange(n_chunks, nogil=True, num_threads=n_threads, schedule="guided"):
             failures += _run_chunk(
                 &job, first + c * chunk, min(stop, first + (c + 1) * chunk), &out[c * (mode < MEANS), 0], out.shape[1]
