@@ -12,7 +12,7 @@ from libc.string cimport memcpy
 
 from borrowfit._glm.curves cimport GAUSSIAN, LOG_BINOMIAL, LOGIT, POISSON, Curve, curve, exponential
 from borrowfit._glm.elementary cimport vlog
-from borrowfit._glm.tiles cimport TILE, Columns, add_cross_products, all_zero, copy_tile, write_product
+from borrowfit._glm.tiles cimport TILE, Ahead, Columns, add_cross_products, all_zero, copy_tile, write_product
 from borrowfit._native.simd cimport LANES, load, splat, store, total, vec, vmax, where_less
 
 # In the order of `_MODES` in passes.py.
@@ -47,6 +47,7 @@ cdef struct Tile:
     double* exponentials
     double* first
     double* second
+    Ahead* ahead
 
 
 cdef inline Py_ssize_t _pair(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
@@ -236,11 +237,13 @@ cdef void _load_tile(const Job* job, const Tile* tile, Py_ssize_t first, Py_ssiz
     cdef double* values
     cdef double* exponentials
     cdef int model
+    cdef Ahead* ahead = tile.ahead if job.mode < MEANS else NULL
+    tile.ahead.count = 0
     for a in range(job.n_predictors):
         p, values = job.predictors + a, tile.values + a * TILE
         if p.owns_design:
-            copy_tile(&p.design, first, count, tile.columns + p.column * TILE)
-        copy_tile(&p.offset, first, count, values)
+            copy_tile(&p.design, first, count, tile.columns + p.column * TILE, ahead)
+        copy_tile(&p.offset, first, count, values, NULL)
         write_product(
             tile.columns + p.column * TILE, job.point + p.start, p.design.width, count, values, p.offset.width
         )
@@ -248,9 +251,9 @@ cdef void _load_tile(const Job* job, const Tile* tile, Py_ssize_t first, Py_ssiz
         while i < count and model != GAUSSIAN:
             store(exponentials + i, exponential(model, load(values + i)))
             i += LANES
-    copy_tile(&job.y, first, count, tile.y)
-    copy_tile(&job.variance, first, count, tile.variance)
-    copy_tile(&job.weights, first, count, tile.weights)
+    copy_tile(&job.y, first, count, tile.y, NULL)
+    copy_tile(&job.variance, first, count, tile.variance, NULL)
+    copy_tile(&job.weights, first, count, tile.weights, NULL)
     for i in range(count, TILE):
         tile.weights[i] = 0
 
@@ -288,7 +291,7 @@ cdef void _add_tile(const Job* job, const Tile* tile, Py_ssize_t count, double* 
         if not all_zero(tile.first + a * TILE, count):
             add_cross_products(
                 tile.columns + p.column * TILE, p.design.width, tile.ones, 1, tile.first + a * TILE, count,
-                sums + (2 + p.start) * LANES, 1,
+                sums + (2 + p.start) * LANES, 1, tile.ahead,
             )
         for b in range(a + 1):
             q = job.predictors + b
@@ -297,7 +300,7 @@ cdef void _add_tile(const Job* job, const Tile* tile, Py_ssize_t count, double* 
                 continue
             add_cross_products(
                 tile.columns + p.column * TILE, p.design.width, tile.columns + q.column * TILE, q.design.width,
-                tile.second + _pair(a, b), count, hessian + (p.start * job.size + q.start) * LANES, job.size,
+                tile.second + _pair(a, b), count, hessian + (p.start * job.size + q.start) * LANES, job.size, tile.ahead,
             )
 
 
@@ -350,9 +353,13 @@ cdef int _run_chunk(const Job* job, Py_ssize_t first, Py_ssize_t stop, double* o
     cdef bint summing = job.mode < MEANS
     cdef Py_ssize_t tile_size = (job.n_columns + 6 + 3 * m) * TILE + summing * _pair(m, 0)
     cdef void* memory = calloc(tile_size + (1 + summing * (2 + job.size + job.size * job.size)) * LANES, sizeof(double))
+    cdef Ahead ahead = Ahead(<const double**>calloc(job.n_columns + 1, sizeof(double*)), 0)
     cdef Tile tile
-    if memory == NULL:
+    if memory == NULL or ahead.columns == NULL:
+        free(memory)
+        free(ahead.columns)
         return 1
+    tile.ahead = &ahead
     # Aligned, so that no vector straddles two cache lines.
     tile.columns = <double*>((<size_t>memory + 8 * LANES - 1) // (8 * LANES) * (8 * LANES))
     tile.y = tile.columns + job.n_columns * TILE
@@ -377,6 +384,7 @@ cdef int _run_chunk(const Job* job, Py_ssize_t first, Py_ssize_t stop, double* o
     if summing:
         _collect(job, tile.columns + tile_size, out)
     free(memory)
+    free(ahead.columns)
     return 0
 
 
