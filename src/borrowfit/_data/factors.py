@@ -34,6 +34,10 @@ class Factor:
     by_position: bool = False  # R's relevel takes a number as a position among the levels.
     offset: bool = False  # Written offset(...): its coefficient is 1.
 
+    def __hash__(self) -> int:
+        """Cheap, since matching terms compares every pair."""
+        return hash(self.name)
+
     @classmethod
     def of_column(cls, name: str) -> "Factor":
         return cls(name, (name,), ("column", name))

@@ -300,7 +300,8 @@ cdef void _add_tile(const Job* job, const Tile* tile, Py_ssize_t count, double* 
                 continue
             add_cross_products(
                 tile.columns + p.column * TILE, p.design.width, tile.columns + q.column * TILE, q.design.width,
-                tile.second + _pair(a, b), count, hessian + (p.start * job.size + q.start) * LANES, job.size, tile.ahead,
+                tile.second + _pair(a, b), count, hessian + (p.start * job.size + q.start) * LANES, job.size,
+                tile.ahead,
             )
 
 
