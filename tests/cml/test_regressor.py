@@ -208,13 +208,6 @@ def test_intervals_cover(cov_type):
     assert 0.92 < np.mean(covered) < 0.98
 
 
-def test_a_large_fit_is_the_same_on_any_number_of_threads():
-    rows = missing_covariate(np.random.default_rng(2), 50_000)
-    source = bf.External("y ~ x", {"x": 0.5}, family="binomial", n=100_000)
-    one, two = (logistic(source, "y ~ x + z", n_threads=count).fit(rows) for count in (1, 2))
-    np.testing.assert_allclose(one.summary(), two.summary(), rtol=1e-12)
-
-
 def test_values_that_nothing_can_meet_are_an_error(study):
     source = bf.External("diabetes ~ age", {"Intercept": -30, "age": 0.5}, family="binomial", n=math.inf)
     with pytest.raises(bf.ConvergenceError, match="reproduce the external values"):

@@ -3,7 +3,7 @@ import pytest
 from reference_cml import PAIRS, simulate_glm
 
 from borrowfit._glm import passes
-from borrowfit._glm.columns import curves_of, gram_of, mean_of, product, side_by_side
+from borrowfit._glm.columns import curves_of, gram_of, mean_of, product, side_by_side, triangle_of
 from borrowfit._native.machine import cpu_levels
 
 
@@ -21,6 +21,7 @@ def test_products_agree_with_numpy(n, order, monkeypatch):
     with passes.using_threads(2):
         np.testing.assert_allclose(gram_of(x, weights), (x.T * weights) @ x, atol=1e-10)
         np.testing.assert_allclose(product(x, matrix), x @ matrix, atol=1e-13)
+        np.testing.assert_allclose(triangle_of(x).T @ triangle_of(x), x.T @ x, atol=1e-9)
         assert product(x, matrix[:, :0]).shape == (n, 0)
         columns = [np.broadcast_to(1.0, n), x[::-1, 2], x[:, 0] > 0, np.arange(n)]
         np.testing.assert_array_equal(side_by_side(columns, n), np.column_stack(columns))

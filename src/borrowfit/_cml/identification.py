@@ -10,6 +10,7 @@ from scipy import linalg
 from .._external import Moments
 from .._external.case_control import CaseControlEquations
 from .._external.equations import Equations, ScoreEquations
+from .._glm.columns import triangle_of
 from .population import CaseControlPopulation, Population
 
 # Relative sizes below this are rounding.
@@ -23,7 +24,7 @@ def unknown_shifts(population: Population, hidden: slice, moments: Moments, n_in
     """
     shifts, standard = population.shifts(hidden), moments.standardized
     # Reference rows can lack a level, and so be blind to some shifts.
-    _, lengths, directions = np.linalg.svd(np.linalg.qr(shifts, mode="r"))
+    _, lengths, directions = np.linalg.svd(triangle_of(shifts))
     lengths = np.pad(lengths, (0, len(directions) - len(lengths)))
     axes = directions.T / np.where(lengths > _ZERO**2 * lengths.max(initial=0), lengths, 1)
     shifts, known = shifts @ axes, [np.zeros((1, len(axes)))]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from .columns import gram_of, product
+from .columns import gram_of, product, triangle_of
 
 # Cross-products lose this factor in precision; past it a QR factorisation, which loses its square root, takes over.
 _MAX_CONDITION = 1e6
@@ -39,7 +39,7 @@ def stable_basis(x: np.ndarray, terms: Sequence[str]) -> Basis:
         spectrum = np.linalg.eigvalsh(gram / np.outer(length, length))
         if spectrum[0] * _MAX_CONDITION > spectrum[-1]:
             return Basis(x, np.eye(k), gram)
-    triangle = np.asarray(np.linalg.qr(x, mode="r"))
+    triangle = triangle_of(x)
     _refuse_collinear(triangle, terms)
     to_terms = linalg.solve_triangular(triangle, np.eye(k))
     return Basis(product(x, to_terms), to_terms, np.eye(k))

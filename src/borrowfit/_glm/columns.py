@@ -19,6 +19,12 @@ def gram_of(x: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     return -sum_rows("expected", len(x), [Predictor(x)], np.zeros(x.shape[1]), np.broadcast_to(0.0, len(x)), weights)[3]
 
 
+def triangle_of(x: np.ndarray) -> np.ndarray:
+    """The R of a QR factorisation, from those of its pieces, between which Ctrl-C can land."""
+    triangles = [np.asarray(np.linalg.qr(x[rows], mode="r")) for rows in pieces_of(len(x))]
+    return triangles[0] if len(triangles) == 1 else np.asarray(np.linalg.qr(np.vstack(triangles), mode="r"))
+
+
 def product(x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """`x` @ `matrix`, stored by column."""
     predictors = [Predictor(None if j else x) for j in range(matrix.shape[1])]
