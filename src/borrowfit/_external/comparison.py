@@ -51,7 +51,8 @@ def compare_fitted(
         for rows, piece in moments.pieces():
             shift = np.nan_to_num(nearest_means(*piece.parts(null)) - nearest_means(*piece.parts(theta)))
             weight = np.square(shift)
-            reported, fitted = reported + weight @ variance_at(mean[rows] + shift), fitted + weight @ variance[rows]
+            reported += (weight * variance_at(mean[rows] + shift)).sum()
+            fitted += (weight * variance[rows]).sum()
         noise *= max(1, reported / (fitted or 1))
     external = moments.covariance(theta, mean, variance, sums=sums)
     return _comparison(moments, theta, sums.jacobian, noise + sums.outer, external)
@@ -112,7 +113,8 @@ def _working_variance(y: np.ndarray, fitted: np.ndarray, null: np.ndarray) -> np
         risk = null.clip(0.5 / len(y), 1 - 0.5 / len(y), out=null)
         return np.multiply(risk, np.subtract(1, risk, out=fitted), out=risk)
     residuals = np.subtract(y, fitted, out=fitted)
-    squares = residuals @ residuals
+    # A BLAS product would leave its threads spinning on the cores that the next pass needs.
+    squares = np.einsum("i,i", residuals, residuals)
     if y.min() >= 0 and null.min() > 0 and y.max() > 0:
         return np.multiply(null, squares / y.sum(), out=null)
     return np.broadcast_to(squares / len(y), len(y))

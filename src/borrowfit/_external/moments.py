@@ -22,7 +22,6 @@ from typing import Any, TypeGuard
 
 import numpy as np
 from scipy.linalg import block_diag
-from scipy.linalg.blas import dasum
 
 from .._data import Table
 from .._errors import ConvergenceError
@@ -319,7 +318,8 @@ def _newton(
 ) -> np.ndarray:
     """Newton's method with step halving, on parameters that are free of units."""
     whole, slope = _total_and_jacobian(equations, theta, mu, weights)
-    size = (dasum(mu) if weights is None else np.abs(mu) @ weights) or 1.0
+    sizes = (mu[rows] if weights is None else mu[rows] * weights[rows] for rows in pieces_of(len(mu)))
+    size = 1.0 if equations.linear else sum(np.abs(part).sum() for part in sizes) or 1.0
     for _ in range(_MAX_STEPS):
         total, jacobian = whole[free], slope()[np.ix_(free, free)]
         if not np.isfinite(jacobian).all():
