@@ -14,7 +14,7 @@ from .._glm.basis import stable_basis
 from .._glm.columns import product
 from .._glm.families import get_family
 from .._glm.fit import fit_sample
-from .._glm.passes import pass_nanoseconds, using_threads
+from .._glm.passes import pass_nanoseconds, serial_blas, using_threads
 from .._glm.row_sums import Observations
 from . import options
 from .conflict import compare
@@ -150,15 +150,18 @@ class CMLRegressor(FittedModel):
             self._check_proxies(sample, rows.offset)
 
         sandwich = self.cov_type == "sandwich"
-        internal = fit_sample(rows, basis, terms, sandwich)
-        population = self._population(sample, rows, selection, moments, to_terms)
-        problem = Problem(rows, population, selection, internal, sandwich)
-        moments, fit = self._reconciled(moments, lambda kept: compare(problem, kept)), None
-        if moments is not None:
-            fit = (
-                fit_gr(problem, moments) if self.method == "gr" else fit_cml(problem, moments, self.method == "plugin")
-            )
-        self._record(to_terms, problem, moments, fit)
+        with serial_blas():
+            internal = fit_sample(rows, basis, terms, sandwich)
+            population = self._population(sample, rows, selection, moments, to_terms)
+            problem = Problem(rows, population, selection, internal, sandwich)
+            moments, fit = self._reconciled(moments, lambda kept: compare(problem, kept)), None
+            if moments is not None:
+                fit = (
+                    fit_gr(problem, moments)
+                    if self.method == "gr"
+                    else fit_cml(problem, moments, self.method == "plugin")
+                )
+            self._record(to_terms, problem, moments, fit)
 
     def _nanoseconds(self, n_rows: int) -> float:
         """The passes of a typical fit: on the model alone, on the sources alone, and on both."""
