@@ -57,7 +57,8 @@ def published(n, n_internal, n_external, given="n", model=LOGISTIC):
     """Given with its size or standard errors alone, the fit must work out its covariance."""
     text, options = formula(n_external), {"family": model[0], "link": model[1]}
     fit = bf.External.from_data(text, as_frame(*study(n, n_internal, 1, model)), **options)
-    return bf.External(text, fit.coef, **options, **{given: getattr(fit, given)})
+    uncertainty = {"n": n, "se": fit.se, "cov": fit._study.report.cov}
+    return bf.External(text, fit.coef, **options, **{given: uncertainty[given]})
 
 
 def unconstrained(x, y, model=LOGISTIC, **options):
