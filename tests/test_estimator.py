@@ -12,8 +12,9 @@ from borrowfit.datasets import load_nhanes
 
 
 class LeastSquares(Regressor):
-    def __init__(self, formula=None, *, missing="raise", progress=False):
+    def __init__(self, formula=None, *, missing="raise", n_threads=None, progress=False):
         self.formula = formula
+        self.n_threads = n_threads
         self.progress = progress
         self.missing = missing
 

@@ -29,8 +29,9 @@ class Borrower(Regressor):
     def _borrowing_notes(self) -> list[str]:
         if self.compatibility_ is None:
             return ["No external information."]
-        notes = []
-        for source, rows in self.compatibility_.table.groupby(level="source", sort=False):
-            terms = [f"{term} (released)" if released else term for (_, term), released in rows["released"].items()]
-            notes.append(f"Source {source!r}: {', '.join(terms)}.")
+        by_source: dict[str, list[str]] = {}
+        for label in self.compatibility_._labels:
+            source, term = label
+            by_source.setdefault(source, []).append(f"{term} (released)" if label in self.released_ else term)
+        notes = [f"Source {source!r}: {', '.join(terms)}." for source, terms in by_source.items()]
         return [*notes, f"Compatibility: {self.compatibility_}."]

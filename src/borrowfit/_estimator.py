@@ -2,7 +2,8 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
@@ -15,6 +16,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
 
 from ._data import Formula, Rows, Sample, Table, as_table, complete_rows, parse_formula, read_sample
+from ._glm.passes import using_threads
+from ._native.blas import serial_blas
 from ._progress import showing
 
 
@@ -33,6 +36,7 @@ class Regressor(RegressorMixin, BaseEstimator, ABC):
 
     formula: str | None
     missing: str
+    n_threads: int | None
     progress: bool | str
 
     @abstractmethod
@@ -72,7 +76,7 @@ class Regressor(RegressorMixin, BaseEstimator, ABC):
         draft.response_labels_ = sample.labels
         if table.named:
             draft.feature_names_in_ = np.array(table.names, dtype=object)
-        with showing(self.progress, f"{type(self).__name__}.fit"):
+        with self._working(".fit"):
             draft._fit(sample)
         draft._fitted_names = (vars(draft).keys() - unfitted) | {"_fitted_names"}
         self.__dict__ = draft.__dict__
@@ -92,10 +96,15 @@ class Regressor(RegressorMixin, BaseEstimator, ABC):
             sample_weight = np.asarray(sample_weight)[sample.kept]
         return float(r2_score(sample.y, self._predict(sample.table), sample_weight=sample_weight))
 
+    @contextmanager
+    def _working(self, method: str) -> Iterator[None]:
+        with showing(self.progress, type(self).__name__ + method), using_threads(self.n_threads), serial_blas():
+            yield
+
     def _by_row(self, X: Any, compute: Callable[[Table], np.ndarray], width: int | None = None) -> np.ndarray:
         """Run `compute` on X's complete rows, giving NaN for the others. It returns (m,), or (m, width)."""
         rows = self._read_rows(X)
-        with showing(self.progress, type(self).__name__):
+        with self._working(""):
             values = compute(rows.table) if len(rows.table) else np.empty((0,) if width is None else (0, width))
         return rows.spread(values)
 

@@ -17,7 +17,7 @@ from .._external.arguments import read_number
 from .._glm.columns import mean_of, pieces_of, product
 from .._glm.families import Family
 from .._glm.fit import GLMFit
-from .._glm.passes import IDENTITY, using_threads
+from .._glm.passes import IDENTITY
 from .inference import WaldTest, bounded_mean, coefficient_table, mean_interval, standard_errors, wald_test
 from .options import read_names
 from .problem import Estimate, Problem
@@ -34,7 +34,6 @@ class FittedModel(Borrower):
     """A subclass's `_fit` sets the family, design and offset, and ends with `_record`."""
 
     family: str
-    n_threads: int | None
     _family: Family
     _design: DesignSpec
     _offset: str | None
@@ -65,8 +64,7 @@ class FittedModel(Borrower):
         return mean_of(x, self.params_.to_numpy(), IDENTITY, self._offset_values(table))
 
     def _predict(self, table: Table) -> np.ndarray:
-        with using_threads(self.n_threads):
-            eta = self._linear_predictor(table, self._design.matrix(table, "F"))
+        eta = self._linear_predictor(table, self._design.matrix(table, "F"))
         for rows in pieces_of(len(eta)):
             eta[rows] = bounded_mean(self._family, eta[rows])
         return eta
@@ -87,9 +85,8 @@ class FittedModel(Borrower):
         quantile = normal_quantile(level)
 
         def interval(table: Table) -> tuple[np.ndarray, ...]:
-            with using_threads(self.n_threads):
-                x = self._design.matrix(table, "F")
-                eta, columns = self._linear_predictor(table, x), np.empty((4, len(x)))
+            x = self._design.matrix(table, "F")
+            eta, columns = self._linear_predictor(table, x), np.empty((4, len(x)))
             for rows in pieces_of(len(x)):
                 columns[:, rows] = mean_interval(self._family, eta[rows], np.sqrt(self._variances(x[rows])), quantile)
             return tuple(columns)

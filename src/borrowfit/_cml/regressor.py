@@ -14,7 +14,7 @@ from .._glm.basis import stable_basis
 from .._glm.columns import product
 from .._glm.families import get_family
 from .._glm.fit import fit_sample
-from .._glm.passes import pass_nanoseconds, serial_blas, using_threads
+from .._glm.passes import pass_nanoseconds
 from .._glm.row_sums import Observations
 from . import options
 from .conflict import compare
@@ -126,10 +126,6 @@ class CMLRegressor(FittedModel):
         return options.proxy_names(self.proxies) + named
 
     def _fit(self, sample: Sample) -> None:
-        with using_threads(self.n_threads):
-            self._fit_model(sample)
-
-    def _fit_model(self, sample: Sample) -> None:
         self._family, self._offset = get_family(self.family, self.link), self.offset
         options.check_method(self.method, self.cov_type, self.external, self.proxies)
         options.check_design(self.design, self.strata, self.prevalence, self._family, self.external)
@@ -150,18 +146,15 @@ class CMLRegressor(FittedModel):
             self._check_proxies(sample, rows.offset)
 
         sandwich = self.cov_type == "sandwich"
-        with serial_blas():
-            internal = fit_sample(rows, basis, terms, sandwich)
-            population = self._population(sample, rows, selection, moments, to_terms)
-            problem = Problem(rows, population, selection, internal, sandwich)
-            moments, fit = self._reconciled(moments, lambda kept: compare(problem, kept)), None
-            if moments is not None:
-                fit = (
-                    fit_gr(problem, moments)
-                    if self.method == "gr"
-                    else fit_cml(problem, moments, self.method == "plugin")
-                )
-            self._record(to_terms, problem, moments, fit)
+        internal = fit_sample(rows, basis, terms, sandwich)
+        population = self._population(sample, rows, selection, moments, to_terms)
+        problem = Problem(rows, population, selection, internal, sandwich)
+        moments, fit = self._reconciled(moments, lambda kept: compare(problem, kept)), None
+        if moments is not None:
+            fit = (
+                fit_gr(problem, moments) if self.method == "gr" else fit_cml(problem, moments, self.method == "plugin")
+            )
+        self._record(to_terms, problem, moments, fit)
 
     def _nanoseconds(self, n_rows: int) -> float:
         """The passes of a typical fit: on the model alone, on the sources alone, and on both."""

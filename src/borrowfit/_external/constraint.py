@@ -38,11 +38,6 @@ class Constraint:
         return product(self.moments.factors(self.theta), self.combination)
 
     @cached_property
-    def targets(self) -> np.ndarray:
-        """c, (n, r)."""
-        return product(self.moments.parts(self.theta)[1], self.combination)
-
-    @cached_property
     def target_total(self) -> np.ndarray:
         """Σ c_i."""
         return -self.moments.total(self.theta, np.broadcast_to(0.0, len(self.y))) @ self.combination

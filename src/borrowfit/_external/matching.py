@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from .._data.coding import BasisCoding, Coding, LevelCoding, NumberCoding, learn_coding, values_of
-from .._data.columns import NO_LEVEL, as_labels, find_level, listing
+from .._data.columns import NO_LEVEL, as_labels, find_level, is_binary, listing
 from .._data.design import DesignSpec, Product, crossed, full_rank_products
 from .._data.factors import Factor
 from .._data.formula import MAX_TERMS, Formula
@@ -83,7 +83,7 @@ def _coding(factor: Factor, table: Table, with_level: bool) -> Coding:
     coding = learn_coding(factor, table)
     if isinstance(coding, LevelCoding):
         return replace(coding, levels=factor.levels or as_labels(values_of(factor, table)).levels)
-    if isinstance(coding, NumberCoding) and np.isin(coding.columns(table, False)[0], (0, 1)).all():
+    if isinstance(coding, NumberCoding) and is_binary(coding.columns(table, False)[0]):
         return LevelCoding(factor, (0, 1), 0) if with_level else replace(coding, indicator=True)
     return coding
 

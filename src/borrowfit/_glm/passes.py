@@ -1,13 +1,11 @@
 """The door to the compiled pass: its threads, its returns to Python, and its share of the progress bar."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from .. import _progress
 from .._native import cpu
@@ -53,16 +51,6 @@ def using_threads(n_threads: int | None) -> Iterator[None]:
         yield
     finally:
         _threads.reset(token)
-
-
-def serial_blas() -> AbstractContextManager:
-    """Even a small factorisation wakes BLAS's threads, which then spin on the cores that the next pass needs."""
-    return _libraries().limit(limits=1, user_api="blas")
-
-
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
 
 
 def pass_nanoseconds(n_rows: int, size: int) -> float:

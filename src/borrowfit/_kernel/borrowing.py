@@ -41,7 +41,7 @@ def shift(constraint: Constraint, y: np.ndarray, noise: np.ndarray) -> Shift:
     shares, axes = np.linalg.eigh(whiten.T @ (cross + cross.T) @ whiten / 2)
     # Both matrices are estimates, and the noise cannot be more than the whole.
     gain = (colour @ axes * shares.clip(0, 1)) @ (whiten @ axes).T
-    gap = y @ basis - constraint.targets.sum(axis=0)
+    gap = y @ basis - constraint.target_total
     return Shift(y - basis @ (gain @ gap), basis, gain, total, moved.T @ basis)
 
 

@@ -11,7 +11,6 @@ from borrowfit._data import CovariateSpec, Sample, Table
 from borrowfit._errors import BandwidthWarning, EmptyWindowWarning, warn
 from borrowfit._estimator import Regressor, normal_quantile
 from borrowfit._external import Constraint
-from borrowfit._native.threads import thread_count
 from borrowfit._sums.kernel_sum import checked_tol
 from borrowfit._sums.kernels import kernel_named
 
@@ -129,7 +128,6 @@ class KernelRegressor(Regressor):
         """Check the shared options and embed the rows."""
         kernel, tol = kernel_named(self.kernel), checked_tol(self.tol)
         degree = read_degree(self.degree, kernel)
-        thread_count(self.n_threads)
         if not isinstance(self.standardize, bool | np.bool_):
             raise TypeError(f"standardize must be True or False; got {self.standardize!r}.")
         if self.transformer is not None and not hasattr(self.transformer, "transform"):
