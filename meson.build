@@ -38,6 +38,7 @@ hot_modules = [
 ]
 plain_modules = [
   '_native/machine',
+  '_native/sweeps',
   '_sums/ties',
   '_sums/tree',
 ]

@@ -16,8 +16,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
 
 from ._data import Formula, Rows, Sample, Table, as_table, complete_rows, parse_formula, read_sample
-from ._glm.passes import using_threads
 from ._native.blas import serial_blas
+from ._native.threads import using_threads
 from ._progress import showing
 
 
@@ -59,7 +59,12 @@ class Regressor(RegressorMixin, BaseEstimator, ABC):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit to a frame or an array. With a formula, the response comes from the frame unless `y` is given."""
-        table, reserved = as_table(X), self._reserved_columns()
+        with self._working(".fit"):
+            self.__dict__ = self._fitted_copy(as_table(X), y).__dict__
+        return self
+
+    def _fitted_copy(self, table: Table, y: Any) -> Self:
+        reserved = self._reserved_columns()
         if self.formula is None:
             formula = Formula.of_columns(name for name in table.names if name not in reserved)
         else:
@@ -76,11 +81,9 @@ class Regressor(RegressorMixin, BaseEstimator, ABC):
         draft.response_labels_ = sample.labels
         if table.named:
             draft.feature_names_in_ = np.array(table.names, dtype=object)
-        with self._working(".fit"):
-            draft._fit(sample)
+        draft._fit(sample)
         draft._fitted_names = (vars(draft).keys() - unfitted) | {"_fitted_names"}
-        self.__dict__ = draft.__dict__
-        return self
+        return draft
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the mean response at each row of X."""
@@ -103,8 +106,8 @@ class Regressor(RegressorMixin, BaseEstimator, ABC):
 
     def _by_row(self, X: Any, compute: Callable[[Table], np.ndarray], width: int | None = None) -> np.ndarray:
         """Run `compute` on X's complete rows, giving NaN for the others. It returns (m,), or (m, width)."""
-        rows = self._read_rows(X)
         with self._working(""):
+            rows = self._read_rows(X)
             values = compute(rows.table) if len(rows.table) else np.empty((0,) if width is None else (0, width))
         return rows.spread(values)
 

@@ -5,6 +5,7 @@ from reference_cml import PAIRS, simulate_glm
 from borrowfit._glm import passes
 from borrowfit._glm.columns import curves_of, gram_of, mean_of, product, side_by_side, triangle_of
 from borrowfit._native.machine import cpu_levels
+from borrowfit._native.threads import using_threads
 
 
 @pytest.fixture(params=cpu_levels(), autouse=True)
@@ -18,7 +19,7 @@ def test_products_agree_with_numpy(n, order, monkeypatch):
     monkeypatch.setattr(passes, "_WORK_PER_CALL", 1)
     rng = np.random.default_rng(0)
     x, weights, matrix = rng.normal(size=(n, 7)).copy(order), rng.normal(size=n), rng.normal(size=(7, 3))
-    with passes.using_threads(2):
+    with using_threads(2):
         np.testing.assert_allclose(gram_of(x, weights), (x.T * weights) @ x, atol=1e-10)
         np.testing.assert_allclose(product(x, matrix), x @ matrix, atol=1e-13)
         np.testing.assert_allclose(triangle_of(x).T @ triangle_of(x), x.T @ x, atol=1e-9)

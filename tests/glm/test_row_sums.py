@@ -9,6 +9,7 @@ from borrowfit._glm import passes as module
 from borrowfit._glm.families import get_family
 from borrowfit._glm.row_sums import Constraint, Observations, row_sums
 from borrowfit._native.machine import cpu_levels
+from borrowfit._native.threads import using_threads
 
 
 @pytest.fixture(params=cpu_levels(), autouse=True)
@@ -73,7 +74,7 @@ def test_the_likelihood_is_right_in_the_tails(link, log_mean):
 def test_threads_and_blocks_change_nothing(monkeypatch):
     sample, point, constraints = problem("binomial", "logit", 30_001)
     one = row_sums(sample, point, constraints)
-    with module.using_threads(2):
+    with using_threads(2):
         np.testing.assert_array_equal(row_sums(sample, point, constraints).hessian, one.hessian)
     dense = jacobian(lambda p: pseudo_likelihood_rows(sample, np.r_[p, point[1:]], constraints, 1).sum(), point[:1])
     assert one.gradient[0] == pytest.approx(dense[0], rel=1e-6)

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._native.arrays import all_finite
+
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 NO_LEVEL = object()
 
@@ -132,12 +134,6 @@ def as_numbers(column: Column, name: str) -> np.ndarray:
             "Convert it with pd.to_numeric."
         )
     return np.array([*column.levels, np.nan], dtype=float)[column.codes]
-
-
-def all_finite(values: np.ndarray) -> bool:
-    """One pass with no temporary, unless the sum overflows."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        return bool(np.isfinite(values.sum()) or np.isfinite(values).all())
 
 
 def is_binary(values: np.ndarray) -> bool:

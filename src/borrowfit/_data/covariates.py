@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._native.arrays import copied
 from .coding import BasisCoding, Coding, LevelCoding, learn_coding, values_of
 from .columns import Labels, as_labels
 from .design import stack_columns
@@ -56,7 +57,7 @@ class CovariateSpec:
         """Return a C-ordered float64 array. Unless `copy` is set, it may be the user's own: do not write to it."""
         trees = [coding.factor.tree for coding in self.codings]
         if table.array is not None and not self.categoricals and trees == [("column", name) for name in table.names]:
-            return (np.array if copy else np.asarray)(table.array, dtype=float, order="C")
+            return copied(table.array) if copy else np.asarray(table.array, dtype=float, order="C")
         columns = [coding.columns(table, False)[0] for coding in self.codings[: self.n_continuous]]
         for coding, categorical in zip(self.codings[self.n_continuous :], self.categoricals, strict=True):
             labels = as_labels(values_of(coding.factor, table))

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from .._glm.columns import side_by_side
+from .._native.arrays import copy_column
 from .coding import Coding, LevelCoding, NumberCoding, learn_coding
 from .columns import listing
 from .factors import Factor
@@ -16,8 +17,6 @@ from .formula import Formula
 from .table import Table
 
 INTERCEPT = "Intercept"
-# Rows filled at a time, so that a C-ordered block stays in cache while its columns are written.
-_BLOCK_ROWS = 4096
 
 # Factors to multiply, each with whether its reference level is left out. The empty product is the intercept.
 Product = tuple[tuple[Factor, bool], ...]
@@ -65,9 +64,8 @@ def stack_columns(columns: list[np.ndarray], n_rows: int, order: Literal["C", "F
     if order == "F":
         return side_by_side(columns, n_rows)
     matrix = np.empty((n_rows, len(columns)))
-    for start in range(0, n_rows, _BLOCK_ROWS):
-        for j, column in enumerate(columns):
-            matrix[start : start + _BLOCK_ROWS, j] = column[start : start + _BLOCK_ROWS]
+    for j, column in enumerate(columns):
+        copy_column(column, matrix[:, j])
     return matrix
 
 

@@ -1,6 +1,5 @@
 """The rows and response of a fit, with missing values refused or dropped."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -9,8 +8,10 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import DataConversionWarning
 
+from .._errors import warn
+from .._native.arrays import all_finite
 from .coding import values_of
-from .columns import Column, Labels, all_finite, as_numbers, is_binary, is_polars, listing, missing_mask, read_column
+from .columns import Column, Labels, as_numbers, is_binary, is_polars, listing, missing_mask, read_column
 from .factors import Factor
 from .formula import Formula
 from .table import Table, as_array
@@ -119,7 +120,7 @@ def _read_y(y: Any, n_rows: int) -> Column:
         y = as_array(y)
     if len(y.shape) == 2 and y.shape[1] == 1:
         message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel() instead."
-        warnings.warn(message, DataConversionWarning, stacklevel=5)
+        warn(message, DataConversionWarning)
         y = y[:, 0]
     if y.shape != (n_rows,):
         raise ValueError(f"y should be a 1d array with a value for each of the {n_rows} rows, but has shape {y.shape}.")

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial.legendre import leggauss
 
-from .._data.columns import all_finite, is_binary
+from .._data.columns import is_binary
 from .._glm.columns import gram_of, product
+from .._native.arrays import all_finite
 from .equations import nearest_means, own_means
 from .moments import Block, Moments
 

@@ -9,7 +9,7 @@ from .._data.design import offset_of
 from .._data.factors import QUOTED
 from .._glm.families import get_family
 from .._glm.fit import fit_glm
-from .._glm.passes import using_threads
+from .._native.threads import using_threads
 
 # By exact class name: subclasses, such as GLSAR, OrdinalGEE and GLMGam, solve other equations.
 _MODELS = {

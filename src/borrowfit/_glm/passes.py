@@ -1,15 +1,13 @@
 """The door to the compiled pass: its threads, its returns to Python, and its share of the progress bar."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import NamedTuple
 
 import numpy as np
 
 from .. import _progress
 from .._native import cpu
-from .._native.threads import thread_count, threads_for
+from .._native.threads import current_threads, threads_for
 from .families import Family, get_family
 
 _fused = cpu.load("_glm.fused")
@@ -31,7 +29,6 @@ _WORK_PER_CALL = 5e7
 
 IDENTITY = get_family("gaussian")
 NO_COLUMNS = np.empty((1, 0))
-_threads: ContextVar[int] = ContextVar("threads", default=1)
 
 
 class Predictor(NamedTuple):
@@ -41,16 +38,6 @@ class Predictor(NamedTuple):
     offset: np.ndarray | None = None
     family: Family = IDENTITY
     weighted: bool = True
-
-
-@contextmanager
-def using_threads(n_threads: int | None) -> Iterator[None]:
-    """Give the passes inside the user's `n_threads`. Outside, they are serial."""
-    token = _threads.set(thread_count(n_threads))
-    try:
-        yield
-    finally:
-        _threads.reset(token)
 
 
 def pass_nanoseconds(n_rows: int, size: int) -> float:
@@ -102,7 +89,7 @@ def _coded(predictors: list[Predictor]) -> list[tuple]:
 
 def _calls(n_rows: int, size: int) -> Iterator[tuple[int, int, int]]:
     """The first row, the stop and the threads of each call to the compiled loop."""
-    most = _threads.get()
+    most = current_threads()
     step = _CHUNK * max(most, int(_WORK_PER_CALL / pass_nanoseconds(_CHUNK, size)))
     for first in range(0, n_rows, step):
         count = min(step, n_rows - first)

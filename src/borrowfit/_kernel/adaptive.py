@@ -65,7 +65,8 @@ def fit_average(averager: Averager, y: np.ndarray, constraint: Constraint | None
 def _mixture(selector: Selector, y: np.ndarray, components: list[Component], trend: Component | None = None) -> Mixture:
     spans = sum(part.weight * part.fit.spans[0] for part in (*components, *([trend] if trend else [])))
     # The trend's own error at the rows takes the rest of tol.
-    tol = selector.tol * min(1, (np.ptp(y) or 1) / spans) / (2 if trend else 1)
+    low, high, _ = selector.space.targets(y[:, None]).summary
+    tol = selector.tol * min(1, (high[0] - low[0] or 1) / spans) / (2 if trend else 1)
     return Mixture(tuple(components), tol, selector.limits, trend)
 
 

@@ -11,6 +11,7 @@ from borrowfit._data import CovariateSpec, Sample, Table
 from borrowfit._errors import BandwidthWarning, EmptyWindowWarning, warn
 from borrowfit._estimator import Regressor, normal_quantile
 from borrowfit._external import Constraint
+from borrowfit._native.arrays import all_finite, copied
 from borrowfit._sums.kernel_sum import checked_tol
 from borrowfit._sums.kernels import kernel_named
 
@@ -144,7 +145,7 @@ class KernelRegressor(Regressor):
         self._embedding, space = training.embed()
         check_size(space.p, degree or 0)
         grid = None if self.bandwidth_grid is None else read_grid(self.bandwidth_grid, self._embedding, space)
-        self._y, self._binary, self._tol = sample.y.copy(), sample.binary, tol
+        self._y, self._binary, self._tol = copied(sample.y), sample.binary, tol
         self._training = None if self.transformer is None else training.detached()
         limits = (0.0, 1.0) if sample.binary else None
         return Selector(training, space, self.cv, grid, self.random_state, tol, limits), degree
@@ -301,7 +302,7 @@ class KernelRegressor(Regressor):
 
 
 def _counting_empty(values: np.ndarray) -> np.ndarray:
-    if empty := np.count_nonzero(np.isnan(values.reshape(len(values), -1)[:, :1])):
+    if not all_finite(values) and (empty := np.count_nonzero(np.isnan(values.reshape(len(values), -1)[:, :1]))):
         warn(
             f"{empty} of {len(values)} rows have no weight in their kernel's window, and get NaN. Widen the bandwidth, "
             "or use kernel='gaussian', which has an answer everywhere.",

@@ -95,7 +95,7 @@ class Search:
             values = scale * np.log(self.score(start + shifts @ self.moves) + 1e-24)
             return values[0], (values[1:] - values[0]) / steps
 
-        options = {"gtol": precision, "ftol": 1e-9, "maxfun": 25, "maxls": 4}
+        options = {"gtol": precision, "ftol": 2e-8, "maxfun": 25, "maxls": 4}
         bounds = np.column_stack([below, above])
         minimize(value_and_slope, np.zeros(len(first)), jac=True, method="L-BFGS-B", bounds=bounds, options=options)
 

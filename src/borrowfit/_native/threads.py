@@ -2,6 +2,9 @@
 
 import functools
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Integral
 
 import joblib
@@ -9,6 +12,7 @@ import joblib
 from .machine import has_openmp, max_threads
 
 _forked = False
+_current: ContextVar[int] = ContextVar("threads", default=1)
 
 
 def _note_fork() -> None:
@@ -38,6 +42,20 @@ def thread_count(n_threads: int | None) -> int:
         # libgomp aborts the process when it cannot start a thread.
         return min(int(n_threads), 4 * _allowed_cores())
     return max_threads() if os.environ.get("OMP_NUM_THREADS") else min(max_threads(), _allowed_cores())
+
+
+@contextmanager
+def using_threads(n_threads: int | None) -> Iterator[None]:
+    """Give the loops inside the user's `n_threads`."""
+    token = _current.set(thread_count(n_threads))
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def current_threads() -> int:
+    return 1 if _forked else _current.get()
 
 
 def threads_for(nanoseconds: float, threads: int) -> int:

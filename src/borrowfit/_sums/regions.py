@@ -20,6 +20,7 @@ _DIRECT_REACH = 7.0  # bandwidths within which the direct path skips nothing
 _OVERHANG = 3.0  # bandwidths beyond the sources at which the grid's bound has failed
 _SMALLEST_TOL = 1e-12
 _MAX_CATEGORIES = 8
+_NEAR_CELLS = 2**16  # these stay in a core's own cache
 _LADDER = np.concatenate([[0], 2.0 ** np.arange(-10, 0, 0.5)])
 
 
@@ -112,7 +113,8 @@ def choose_regions(sources: Cloud, targets: Cloud, request: Request) -> list[Reg
         # A small grid means a wide window, where the direct path is dearest and a finer grid is almost free.
         if cell_cost < point_cost / 30:
             finer = (costs.recipe(made.order, max(_SMALLEST_TOL, request.tol / gain)) for gain in (100, 16, 4))
-            made = next((each for each in finer if each and costs.cells(each, widths) < point_cost / 10), made)
+            cheap = (each for each in finer if each and costs.cells(each, widths) < point_cost / 10)
+            made = next((each for each in cheap if costs.count(each, widths) < _NEAR_CELLS), made)
         return [costs.region(made, low, high)]
 
     # Points this far apart in bandwidths have few neighbours once their ties are merged.
