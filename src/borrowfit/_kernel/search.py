@@ -15,7 +15,6 @@ SCAN_STEP = math.log(1.6)
 WIDEST = 50.0  # standard deviations, at which a covariate is smoothed away
 _SMALLEST_LAMBDA = 1e-4
 _START_LAMBDA = 0.2
-_DIFFERENCE = 1e-3
 
 
 class Bounds(NamedTuple):
@@ -88,14 +87,16 @@ class Search:
         below, above = (bound[first] - start[first] for bound in self.bounds)
         # The criterion's relative curvature falls with n at about this rate; scaling it away suits the first step.
         scale = len(self.space) ** (2 / 3) / 10
+        # A one-sided slope is off by about its step, which must stay below the precision asked for.
+        difference = min(1e-3, precision / 3)
 
         def value_and_slope(shift: np.ndarray) -> tuple[float, np.ndarray]:
-            steps = np.where(shift + _DIFFERENCE > above, -_DIFFERENCE, _DIFFERENCE)
+            steps = np.where(shift + difference > above, -difference, difference)
             shifts = np.vstack([shift, shift + np.diag(steps)])
             values = scale * np.log(self.score(start + shifts @ self.moves) + 1e-24)
             return values[0], (values[1:] - values[0]) / steps
 
-        options = {"gtol": precision, "ftol": 2e-8, "maxfun": 25, "maxls": 4}
+        options = {"gtol": precision, "ftol": 0, "maxfun": 25, "maxls": 4}
         bounds = np.column_stack([below, above])
         minimize(value_and_slope, np.zeros(len(first)), jac=True, method="L-BFGS-B", bounds=bounds, options=options)
 
