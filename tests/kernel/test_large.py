@@ -9,7 +9,7 @@ from reference import smoother_matrix
 from samples import covariates, queries
 
 import borrowfit as bf
-from borrowfit._sums import forecast, plan
+from borrowfit._sums import forecast, plan, sliced_path
 
 X = covariates("t3", 25_000, 2)
 Y = np.sin(X[:, 0]) + X[:, 1] / 3 + np.random.default_rng(1).normal(size=len(X))
@@ -46,3 +46,19 @@ def test_long_quadratic_work_is_announced_before_it_starts(monkeypatch):
         for call in calls:
             with pytest.raises(bf.SlowWarning, match=r"roughly \d+ minute.*transformer="):
                 call()
+
+
+@pytest.mark.parametrize("degree", [0, 2])
+def test_a_few_remote_rows_are_summed_slice_by_slice(degree, monkeypatch):
+    used, added = [], sliced_path._added
+    monkeypatch.setattr(sliced_path, "_SLICE", 3000)
+    monkeypatch.setattr(sliced_path, "_added", lambda *args: used.append(args) or added(*args))
+    x = covariates("normal", 25_000, 2)
+    x[::5000] = [[7, 0], [-8, 1], [0, 9], [-6, -6], [7, -6]]
+    fit = bf.KernelRegressor(bandwidth=0.7, degree=degree).fit(x, Y)._model.components[0]
+    found = fit.fit.predict(fit.smoother, fit.fit.space.cloud, 1e-7, leave_out=True)
+    assert used
+    for row in range(0, 25_000, 5000):
+        others = bf.KernelRegressor(bandwidth=0.7 * x.std(axis=0), standardize=False, degree=degree, tol=0)
+        exact = others.fit(np.delete(x, row, axis=0), np.delete(Y, row)).predict(x[[row]])[0]
+        assert abs(found[row] - exact) <= 1e-7 * np.ptp(Y)

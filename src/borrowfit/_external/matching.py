@@ -189,6 +189,8 @@ def _as_cells(
     patsy splits it into b[T.2] and a[T.2]:b[1], whose values mean something else.
     """
     base_cells: set[Term] = set()
+    if all(len(term) < 2 for term in formula.terms):
+        return products, base_cells
     spanned = {frozenset[Factor]()} if formula.intercept else set()
     for term in formula.terms:
         own = [p for p in products if (factors := frozenset(dict(p))) <= set(term) and factors not in spanned]

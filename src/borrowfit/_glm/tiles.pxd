@@ -51,6 +51,7 @@ cdef inline void copy_tile(
         else:
             for i in range(count):
                 tile[i] = (<const double*>(column + i * stride))[0]
+                prefetch(column + (i + TILE) * stride)
         for i in range(count, (count + LANES - 1) // LANES * LANES):
             tile[i] = tile[count - 1]
         tile += TILE

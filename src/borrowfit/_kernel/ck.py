@@ -9,6 +9,7 @@ from borrowfit._borrower import Borrower
 from borrowfit._data import Sample
 from borrowfit._external import Constraint, Moments, bind, constrain
 from borrowfit._external.comparison import Comparison, compare_responses
+from borrowfit._native.arrays import copied
 
 from . import two_step, undersmooth
 from .adaptive import Fitted
@@ -123,7 +124,7 @@ class CKRegressor(Borrower, KernelRegressor):
             return compare_responses(tested.independent(sample.y), sample.y)
 
         moments = self._reconciled(moments, compare)
-        return None if moments is None else constrain(moments, sample.y.copy())
+        return None if moments is None else constrain(moments, copied(sample.y))
 
     def _fit_two_step(self, sample: Sample, constraint: Constraint | None) -> None:
         options = {"first_bandwidth": self.first_bandwidth, "bandwidth": self.bandwidth}

@@ -16,7 +16,7 @@ from .request import BLOCK_VALUES, Request, Sums
 _direct = load("_sums.direct")
 
 _EXACT = 1e-17  # skipping less than this fraction of a sum changes no digit of it
-_SORT_FROM = 48  # targets that repay sorting the sources
+SORT_FROM = 48  # targets that repay sorting the sources
 _BLOCK_NS = 2e8  # between returns to Python, so that Ctrl-C lands
 
 
@@ -42,7 +42,7 @@ class DirectPath:
         """Sums at a cloud of targets, each leaving out the source whose row `own` gives."""
         window, terms, n, m = request.window, request.terms, len(self.sources), len(cloud)
         targets = cloud.points
-        is_sorted = m >= _SORT_FROM and n > 8 * builder.LEAF_SIZE
+        is_sorted = m >= SORT_FROM and n > 8 * builder.LEAF_SIZE
         # A category's penalty is a squared distance.
         metric = np.concatenate([window.scales[: window.p], np.sqrt(np.minimum(window.scales[window.p :], 100))])
         tree = self.sources.tree(metric if is_sorted else None)

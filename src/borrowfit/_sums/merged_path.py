@@ -6,7 +6,7 @@ import numpy as np
 
 from .cloud import Cloud, Ties
 from .direct_path import DirectPath
-from .request import BLOCK_VALUES, Request, Sums
+from .request import BLOCK_VALUES, Request, Sums, collected
 
 
 class MergedPath:
@@ -52,11 +52,7 @@ class MergedPath:
             yield sums
 
     def _collect(self, request: Request, targets: Cloud, own: np.ndarray | None, tol: float) -> Sums:
-        table = np.empty((len(request.terms.output_powers) + 3, len(targets)))
-        for sums in self._merged_blocks(request, targets, own, tol):
-            assert sums.log_scale is not None
-            table[:, sums.rows] = np.vstack([sums.values, sums.error, sums.mass, sums.log_scale])
-        return Sums(slice(None), table[:-3], table[-3], sums.output_error, table[-2], table[-1])
+        return collected(self._merged_blocks(request, targets, own, tol), request, len(targets))
 
     def _restore_ties(self, merged: Sums, request: Request, groups: np.ndarray) -> None:
         """Put back each left-out group that has several rows, at z = 0."""

@@ -16,6 +16,7 @@ from .grid_path import GridPath
 from .merged_path import MergedPath
 from .regions import choose_regions
 from .request import Request, Sums
+from .sliced_path import SlicedPath
 
 _columns = load("_sums.columns")
 
@@ -52,12 +53,13 @@ class SumPlan:
             if not job.narrow():
                 return job.results
         # Grids serve all but the remotest of targets like the sources. If many are left, they lie elsewhere.
-        if (kept and 8 * len(job.targets) < len(targets)) or self._use_grids(job, request, 0.0):
+        if gridded := (kept and 8 * len(job.targets) < len(targets)) or self._use_grids(job, request, 0.0):
             self._use_neighbours(job)
         elif request.tol > 0 and not request.window.compact:
             job.take(self._direct.blocks(request, job.targets, job.own(), request.tol))
         if job.narrow():
-            job.take(self._direct.blocks(request, job.targets, job.own(), 0), final=True)
+            path = self._after_grids(job.targets) if gridded else self._direct
+            job.take(path.blocks(request, job.targets, job.own(), 0), final=True)
         return job.results
 
     def _kept_grids(self, request: Request) -> list[GridPath]:
@@ -90,16 +92,22 @@ class SumPlan:
         # Far enough to serve targets whose mass is a millionth of one source's.
         reach = math.sqrt(2 * math.log(len(self.sources) * 10.0**degree * 1e6 / job.request.tol))
         dropped = len(self.sources) * reach**degree * math.exp(-(reach**2) / 2)
-        job.source_rows = rows = near(self.sources, job.targets.points, window.scales[: window.p] / reach)
-        if len(rows):
+        rows, plan = near(self.sources, job.targets.points, window.scales[: window.p] / reach), self
+        if not len(rows):
+            return
+        if len(rows) < len(self.sources) / 2:
             nearby = Cloud(self.sources.points.take(rows, axis=0), self.sources.n_threads)
-            plan = SumPlan(nearby, [weights[rows] for weights in self.weights])
-            plan._use_grids(job, request, dropped)
-            if job.narrow():
-                blocks = partial(plan._direct.blocks, request, tol=request.tol)
-                warn_if_long(lambda probes: list(blocks(probes, None)), nearby, job.targets, 1, _BEYOND_THE_GRID)
-                job.take(_with_error(blocks(job.targets, job.own()), dropped))
+            job.source_rows, plan = rows, SumPlan(nearby, [weights[rows] for weights in self.weights])
+        plan._use_grids(job, request, dropped)
+        if job.narrow():
+            blocks = partial(plan._after_grids(job.targets).blocks, request, tol=request.tol)
+            warn_if_long(lambda probes: list(blocks(probes, None)), plan.sources, job.targets, 1, _BEYOND_THE_GRID)
+            job.take(_with_error(blocks(job.targets, job.own()), dropped))
         job.source_rows = None
+
+    def _after_grids(self, targets: Cloud) -> DirectPath | MergedPath | SlicedPath:
+        sliced = SlicedPath(self.sources, self.weights)
+        return sliced if sliced.suits(targets) else self._direct
 
 
 def _without_own(blocks: Iterable[Sums], request: Request, own_weights: list[np.ndarray]) -> Iterator[Sums]:

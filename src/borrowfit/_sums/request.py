@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -137,3 +137,12 @@ class Request(NamedTuple):
     width: int
     needs_mass: bool = False
     layout: Literal["C", "F"] = "F"  # of the results
+
+
+def collected(blocks: Iterable[Sums], request: Request, count: int) -> Sums:
+    """The direct path's blocks as one, in the targets' order."""
+    table = np.empty((len(request.terms.output_powers) + 3, count))
+    for sums in blocks:
+        assert sums.log_scale is not None
+        table[:, sums.rows] = np.vstack([sums.values, sums.error, sums.mass, sums.log_scale])
+    return Sums(slice(0, count), table[:-3], table[-3], sums.output_error, table[-2], table[-1])

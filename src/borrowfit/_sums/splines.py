@@ -20,6 +20,7 @@ PROFILE_REACH = 10.0  # in bandwidths; the error further out is below exp(−50)
 _TABLE = 16  # rows and columns of a table, as the compiled loops expect
 _PHASES = np.linspace(-0.5, 0.5, 9)
 _BETWEEN_PHASES = 1.2  # the error is a sinusoid in each phase, whose peak can fall between those tried
+_FREQUENCIES = 24
 _FINEST = {1: 0.01, 2: 0.06, 3: 0.12}  # spacings below which a higher order is always cheaper
 _WIDEST_BIN = {1: 0.4, 2: 0.6, 3: 0.8}
 
@@ -74,11 +75,15 @@ def _table(order: int, spacing: float, shape: tuple[float, ...]) -> np.ndarray:
 
 
 def _filter(order: int, spacing: float, reach: float) -> np.ndarray:
-    """The Gaussian divided by the spectra of both splines."""
-    size = 2 * math.ceil(2 * PROFILE_REACH / spacing)
-    frequency = np.fft.rfftfreq(size)
-    gaussian = math.sqrt(2 * math.pi) / spacing * np.exp(-2 * (math.pi * frequency / spacing) ** 2)
-    return np.fft.irfft(gaussian / np.sinc(frequency) ** (2 * order), size)[: math.ceil(reach / spacing) + 1]
+    """The Gaussian divided by the spectra of both splines.
+
+    Integrating along the line through the saddle point, at frequencies u + iz, keeps the far taps' relative accuracy.
+    An FFT's would be noise, through which a crowd of distant sources would swamp the bound at a lonely target.
+    """
+    z, step = spacing * np.arange(math.ceil(reach / spacing) + 1), min(9, math.pi / spacing) / _FREQUENCIES
+    u = step * (np.arange(_FREQUENCIES) + 0.5)
+    spectra = np.sinc(spacing * (u + 1j * z[:, None]) / (2 * math.pi)) ** (-2 * order)
+    return np.exp(-0.5 * z * z) * (spectra.real @ np.exp(-0.5 * u * u)) * step * math.sqrt(2 / math.pi)
 
 
 class _Pair:
@@ -135,7 +140,8 @@ def recipe(order: int, polynomials: tuple, degree: int, tol: float, needs_mass: 
     allowed = tol * 4.0 ** powers.sum(axis=1)
     # The leading term of the aliasing, which is too small, so that the search only has to refine.
     spacing = min(0.6, 2 * math.pi * (tol / (4 * p * math.prod(range(1, order, 2)))) ** (1 / order))
-    reach = min(PROFILE_REACH, math.sqrt(2 * math.log(100 * 3**p / tol)))
+    # Derivatives amplify the step at the end of a shorter filter.
+    reach = PROFILE_REACH if degree else min(PROFILE_REACH, math.sqrt(2 * math.log(100 * 3**p / tol)))
     for _ in range(20):
         if spacing < _FINEST[p]:
             break
