@@ -7,8 +7,9 @@ from bench import peers
 from bench.shapes import sample
 
 
-def finufft(data):
-    return "FINUFFT", lambda: peers.finufft_pass(data.x, data.y, data.x, data.bandwidth)
+def finufft(data, tol=1e-7):
+    name = "FINUFFT" if tol == 1e-7 else f"FINUFFT at {tol:g}"
+    return name, lambda: peers.finufft_pass(data.x, data.y, data.x, data.bandwidth, tol)
 
 
 def numba(data):

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -23,6 +24,12 @@ def compare_two_columns(compare, work, data, peer, speedup, **options):
 @pytest.mark.parametrize("p", [1, 2, 3])
 def test_default_tol(compare, n, p):
     compare_two_columns(compare, "`kernel_sum`", sample(n, p), finufft, speedup=3)
+
+
+@pytest.mark.parametrize("p", [1, 2, 3])
+def test_equal_error(compare, p):
+    """Our bound is for the worst case, so on these data FINUFFT needs this tolerance to come as close."""
+    compare_two_columns(compare, "`kernel_sum`", sample(10**6, p), partial(finufft, tol=1e-10), speedup=3)
 
 
 @pytest.mark.parametrize(("width", "factor"), [("narrow", 0.2), ("wide", 5)])

@@ -17,12 +17,18 @@ def default_fit(n, **options):
     return lambda: model.fit(data.x, data.y).predict(data.x)
 
 
+def auto_fit(n, **options):
+    data, model = sample(n, 2), bf.KernelRegressor(**options)
+    return lambda: model.fit(data.x, data.y).predict(data.x)
+
+
 def cml_fit(n, **options):
     (x, y), model = study(n, 4, seed=0), bf.CMLRegressor(family="binomial", external=published(10**6, 4, 2), **options)
     return lambda: model.fit(x, y).summary()
 
 
 WORK = {f"fit and predict, p = {p}": kernel_fit(p) for p in (1, 2, 3, 5)} | {
+    "default fit and predict, p = 2": auto_fit,
     "default CK fit and predict, p = 2": default_fit,
     "logistic CML": cml_fit,
 }

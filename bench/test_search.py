@@ -58,7 +58,10 @@ def test_intervals_after_the_default_fit(compare):
     """Each round takes a fresh copy, so that none finds the grids of the one before."""
     data, model = fitted()
     fresh = [copy.deepcopy(model) for _ in range(12)]
-    work = lambda: (fresh.pop() if fresh else copy.deepcopy(model)).predict_ci(data.x)  # noqa: E731
+
+    def work():
+        return (fresh.pop() if fresh else copy.deepcopy(model)).predict_ci(data.x)
+
     compare(f"then `predict_ci`, {data}", work, peer=finufft(data), at_most=10)
 
 
