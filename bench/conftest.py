@@ -11,7 +11,7 @@ from bench.table import Row, markdown
 
 ROWS = pytest.StashKey[list[Row]]()
 # Quick cases get more rounds, until they fill this many seconds.
-SECONDS_PER_CASE = 3.0
+SECONDS_PER_CASE = 2.0
 FEWEST_ROUNDS, MOST_ROUNDS = 3, 30
 SLOW_PEER = 15.0  # seconds, from which a peer is timed once
 

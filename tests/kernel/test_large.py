@@ -4,6 +4,7 @@ import pickle
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from reference import smoother_matrix
 from samples import covariates, queries
@@ -62,3 +63,16 @@ def test_a_few_remote_rows_are_summed_slice_by_slice(degree, monkeypatch):
         others = bf.KernelRegressor(bandwidth=0.7 * x.std(axis=0), standardize=False, degree=degree, tol=0)
         exact = others.fit(np.delete(x, row, axis=0), np.delete(Y, row)).predict(x[[row]])[0]
         assert abs(found[row] - exact) <= 1e-7 * np.ptp(Y)
+
+
+def test_a_slope_far_from_its_own_level_but_near_another():
+    x, rng = covariates("normal", 25_000, 1)[:, 0], np.random.default_rng(2)
+    apart = np.arange(25_000) < 2000
+    rows = pd.DataFrame({"x": x + 12 * apart, "apart": apart})
+    rows.loc[2000:2003, "x"] = 4.5 + rng.uniform(size=4) / 200
+    targets = pd.concat([pd.DataFrame({"x": [12.0], "apart": [False]}), rows[2000:]])
+    fast, exact = (
+        bf.KernelRegressor(bandwidth=[0.22, 0], standardize=False, tol=tol).fit(rows, Y) for tol in (1e-7, 0)
+    )
+    assert abs(exact.gradient(targets[:1])[0, 0]) > 1e-4
+    assert fast.gradient(targets)[0] == pytest.approx(exact.gradient(targets[:1])[0], abs=1e-6)

@@ -1,25 +1,33 @@
 """Say how much work lies ahead, and warn where it is quadratic and long."""
 
+import math
 import time
 from collections.abc import Callable
 
 from .. import _progress
 from .._errors import SlowWarning, warn
 from .cloud import Cloud
-from .regions import grids_serve
+from .regions import grids_serve, most_cells
 from .request import Window
 
 LONG_SECONDS = 60.0
 _DEAREST_PAIR = 2e-8  # seconds: a local quadratic in five covariates, without vector instructions
 _PROBES = 64
+_TYPICAL_SIDE = 60  # cells
 _TO_A_GRID = (
-    "It is linear for the Gaussian kernel with up to three continuous covariates and the default tol. Otherwise reduce "
-    "the covariates with transformer=bf.SIR(3), give the bandwidths, or use fewer rows."
+    "It is linear for the Gaussian kernel with up to three continuous covariates, few levels and the default tol. "
+    "Otherwise merge levels, reduce the covariates with transformer=bf.SIR(3), give the bandwidths, or use fewer rows."
 )
 
 
+def _linear(sources: Cloud, window: Window, tol: float) -> bool:
+    """Each combination of levels needs a grid of its own."""
+    cells = math.prod(window.levels) * _TYPICAL_SIDE**window.p
+    return grids_serve(window, tol) and cells <= most_cells(len(sources))
+
+
 def work_per_target(sources: Cloud, window: Window, tol: float) -> int:
-    return 1 if grids_serve(window, tol) else len(sources)
+    return 1 if _linear(sources, window, tol) else len(sources)
 
 
 def announce(
@@ -27,7 +35,7 @@ def announce(
 ) -> None:
     """`run` makes one of the passes, at the targets that it is given."""
     _progress.expect(passes * len(targets) * work_per_target(sources, window, tol))
-    if not grids_serve(window, tol):
+    if not _linear(sources, window, tol):
         warn_if_long(run, sources, targets, passes, _TO_A_GRID)
 
 

@@ -1,7 +1,7 @@
 """The door to the kernel sums: try the cheapest path first, and redo the targets where its bound fails."""
 
 import math
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property, partial
 
 import numpy as np
@@ -22,7 +22,6 @@ _columns = load("_sums.columns")
 
 # The relative error of a grid is a few hundred times larger at five bandwidths from the sources than among them.
 _SECOND_TRY = 1e-3
-_BEYOND_THE_GRID = "No grid is accurate enough for these rows. Raise tol, or lower the degree."
 _KEEP_FROM = 20_000  # sources; with fewer, a target summed directly takes no longer than the call itself
 _KEPT_CELLS = 2**20  # or one for each source
 
@@ -59,7 +58,10 @@ class SumPlan:
             job.take(self._direct.blocks(request, job.targets, job.own(), request.tol))
         if job.narrow():
             path = self._after_grids(job.targets) if gridded else self._direct
-            job.take(path.blocks(request, job.targets, job.own(), 0), final=True)
+            blocks = partial(path.blocks, request, tol=0)
+            if gridded:
+                _warn_beyond_grids(blocks, self.sources, job.targets)
+            job.take(blocks(job.targets, job.own()), final=True)
         return job.results
 
     def _kept_grids(self, request: Request) -> list[GridPath]:
@@ -101,13 +103,18 @@ class SumPlan:
         plan._use_grids(job, request, dropped)
         if job.narrow():
             blocks = partial(plan._after_grids(job.targets).blocks, request, tol=request.tol)
-            warn_if_long(lambda probes: list(blocks(probes, None)), plan.sources, job.targets, 1, _BEYOND_THE_GRID)
+            _warn_beyond_grids(blocks, plan.sources, job.targets)
             job.take(_with_error(blocks(job.targets, job.own()), dropped))
         job.source_rows = None
 
     def _after_grids(self, targets: Cloud) -> DirectPath | MergedPath | SlicedPath:
         sliced = SlicedPath(self.sources, self.weights)
         return sliced if sliced.suits(targets) else self._direct
+
+
+def _warn_beyond_grids(blocks: Callable[[Cloud, None], Iterable[Sums]], sources: Cloud, targets: Cloud) -> None:
+    remedy = "No grid is accurate enough for these rows. Raise tol, lower the degree, or drop a collinear covariate."
+    warn_if_long(lambda probes: list(blocks(probes, None)), sources, targets, 1, remedy)
 
 
 def _without_own(blocks: Iterable[Sums], request: Request, own_weights: list[np.ndarray]) -> Iterator[Sums]:
@@ -124,7 +131,9 @@ def _without_own(blocks: Iterable[Sums], request: Request, own_weights: list[np.
 def _with_error(blocks: Iterable[Sums], extra: float) -> Iterator[Sums]:
     for sums in blocks:
         assert sums.log_scale is not None
-        np.add(sums.error, extra * np.exp(np.minimum(-sums.log_scale, 600)), out=sums.error)
+        # Where the sources at hand are all that far, those left out may be nearer.
+        with np.errstate(over="ignore"):
+            np.add(sums.error, extra * np.exp(-sums.log_scale), out=sums.error)
         yield sums
 
 

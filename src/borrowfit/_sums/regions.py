@@ -43,7 +43,7 @@ class _Costs:
         self.low, self.high = sources.summary.low[: self.p], sources.summary.high[: self.p]
         self.pairs = (len(terms.counts) + 1) // 2
         self.categories, self.mixing = math.prod(window.levels), sum(window.levels)
-        self.max_cells = max(2**22, 16 * max(self.n, self.m))
+        self.max_cells = most_cells(max(self.n, self.m))
         self.request = request
         self.recipes = [made for order in ORDERS if (made := self.recipe(order, request.tol)) is not None]
         growth = np.abs(window.shapes).sum(axis=1).prod() * 10.0 ** (window.degree + terms.degree)
@@ -78,6 +78,10 @@ class _Costs:
         whole = (grid_low <= self.low).all() and (grid_high >= self.high).all()
         cells = float(self.count(made, (grid_high - grid_low) * self.scales))
         return Region(made, low, high, grid_low, grid_high, 0.0 if whole else self.dropped, self.points(made)[0], cells)
+
+
+def most_cells(points: int) -> int:
+    return max(2**22, 16 * points)
 
 
 def grids_serve(window: Window, tol: float) -> bool:
