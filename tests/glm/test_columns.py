@@ -3,7 +3,8 @@ import pytest
 from reference_cml import PAIRS, simulate_glm
 
 from borrowfit._glm import passes
-from borrowfit._glm.columns import curves_of, gram_of, mean_of, product, side_by_side, triangle_of
+from borrowfit._glm.columns import curves_of, gram_of, mean_of, product, triangle_of
+from borrowfit._native.arrays import stacked
 from borrowfit._native.machine import cpu_levels
 from borrowfit._native.threads import using_threads
 
@@ -25,7 +26,7 @@ def test_products_agree_with_numpy(n, order, monkeypatch):
         np.testing.assert_allclose(triangle_of(x).T @ triangle_of(x), x.T @ x, atol=1e-9)
         assert product(x, matrix[:, :0]).shape == (n, 0)
         columns = [np.broadcast_to(1.0, n), x[::-1, 2], x[:, 0] > 0, np.arange(n)]
-        np.testing.assert_array_equal(side_by_side(columns, n), np.column_stack(columns))
+        np.testing.assert_array_equal(stacked(columns, n, "F"), np.column_stack(columns))
 
 
 @pytest.mark.parametrize(("name", "link"), PAIRS)

@@ -10,6 +10,7 @@ from reference import smoother_matrix
 from samples import covariates, queries
 
 import borrowfit as bf
+from borrowfit._kernel.copies import originals
 from borrowfit._sums import forecast, plan, sliced_path
 
 X = covariates("t3", 25_000, 2)
@@ -76,3 +77,10 @@ def test_a_slope_far_from_its_own_level_but_near_another():
     )
     assert abs(exact.gradient(targets[:1])[0, 0]) > 1e-4
     assert fast.gradient(targets)[0] == pytest.approx(exact.gradient(targets[:1])[0], abs=1e-6)
+
+
+def test_copies_are_found_among_many_rows():
+    x = covariates("normal", 150_000, 2)
+    drawn = np.random.default_rng(0).integers(len(x), size=len(x))
+    assert originals(x, x[:, 0] ** 2) is None
+    assert originals(x[drawn], x[drawn, 0] ** 2).max() + 1 == len(set(drawn))

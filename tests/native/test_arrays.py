@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from borrowfit._native.arrays import all_finite, copied, copy_column
+from borrowfit._native.arrays import all_finite, copied, stacked
 from borrowfit._native.threads import using_threads
 
 VALUES = np.random.default_rng(0).normal(size=(200_003, 2))
@@ -12,8 +12,7 @@ VALUES = np.random.default_rng(0).normal(size=(200_003, 2))
 )
 def test_every_layout_is_copied_and_checked(values):
     with using_threads(2):
-        copy, out = copied(values), np.empty((len(values), 2))
-        copy_column(values[:, 1], out[:, 0], 1, 3)
+        copy, out = copied(values), stacked(values.T[1::-1], len(values), "F", np.array([1.0, 0]), np.array([3.0, 1]))
         assert all_finite(values)
         assert all_finite(np.full(40, 1e308))
         np.testing.assert_array_equal(copy, values)

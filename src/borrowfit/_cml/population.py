@@ -13,9 +13,10 @@ from scipy.linalg import block_diag
 from .._external import Moments
 from .._external.case_control import CaseControlEquations, selected_row_sums
 from .._external.equations import ScoreEquations
-from .._glm.columns import curves_of, gram_of, mean_of, product, side_by_side
+from .._glm.columns import curves_of, gram_of, mean_of, product
 from .._glm.passes import IDENTITY
 from .._glm.row_sums import Curvature, Observations, RowSums, row_sums
+from .._native.arrays import stacked
 from .constraint_term import RowFunction, constraint_term
 
 
@@ -132,7 +133,7 @@ class CaseControlPopulation(Population):
         n, count = len(self.strata), len(self.cases)
         if count == 1:
             return np.broadcast_to(1.0, (n, 1))
-        return side_by_side([self.strata == stratum for stratum in range(count)], n)
+        return stacked([self.strata == stratum for stratum in range(count)], n, "F")
 
     def _fused_sums(self, point: np.ndarray, blocks: list[Any], **options: Any) -> RowSums | None:
         if not all(isinstance(equations, ScoreEquations) for equations in blocks):

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._native.arrays import copied
+from .._native.arrays import copied, stacked
 from .coding import BasisCoding, Coding, LevelCoding, learn_coding, values_of
 from .columns import Labels, as_labels
-from .design import stack_columns
 from .formula import Formula
 from .table import Table, as_table
 
@@ -62,7 +61,7 @@ class CovariateSpec:
         for coding, categorical in zip(self.codings[self.n_continuous :], self.categoricals, strict=True):
             labels = as_labels(values_of(coding.factor, table))
             columns.append(labels.recode(categorical.levels, categorical.name))
-        return stack_columns(columns, len(table), "C")
+        return stacked(columns, len(table), "C")
 
     def term_slopes(self, table: Table) -> np.ndarray:
         """The derivative of each continuous term in its variable, or 1 where it has several or none that is numeric."""

@@ -8,8 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from .._glm.columns import side_by_side
-from .._native.arrays import copy_column
+from .._native.arrays import stacked
 from .coding import Coding, LevelCoding, NumberCoding, learn_coding
 from .columns import listing
 from .factors import Factor
@@ -60,15 +59,6 @@ def offset_of(formula: Formula, table: Table) -> np.ndarray | None:
     return np.sum(columns, axis=0) if columns else None
 
 
-def stack_columns(columns: list[np.ndarray], n_rows: int, order: Literal["C", "F"]) -> np.ndarray:
-    if order == "F":
-        return side_by_side(columns, n_rows)
-    matrix = np.empty((n_rows, len(columns)))
-    for j, column in enumerate(columns):
-        copy_column(column, matrix[:, j])
-    return matrix
-
-
 @dataclass(frozen=True, eq=False)
 class DesignSpec:
     codings: Mapping[Factor, Coding]
@@ -113,4 +103,4 @@ class DesignSpec:
             for factors in self.products
             for parts in crossed([values[part] for part in factors])
         ]
-        return stack_columns(columns, len(table), order)
+        return stacked(columns, len(table), order)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .families import Family
-from .passes import NO_COLUMNS, Predictor, sum_rows, write_rows
+from .passes import Predictor, sum_rows, write_rows
 
 # Rows at a time, so that NumPy's temporaries stay in cache.
 _PIECE = 16384
@@ -29,17 +29,6 @@ def product(x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """`x` @ `matrix`, stored by column."""
     predictors = [Predictor(None if j else x) for j in range(matrix.shape[1])]
     return write_rows("means", predictors, matrix.T.ravel(), np.empty((len(predictors), len(x)))).T
-
-
-def side_by_side(columns: list[np.ndarray], n_rows: int) -> np.ndarray:
-    """A float64 matrix, stored by column."""
-    out, predictors = np.empty((len(columns), n_rows)), []
-    for place, column in zip(out, columns, strict=True):
-        readable = column.dtype == float and column.flags.aligned
-        if not readable:
-            place[:] = column
-        predictors.append(Predictor(NO_COLUMNS, column if readable else place))
-    return write_rows("means", predictors, np.empty(0), out).T
 
 
 def mean_of(x: np.ndarray, coef: np.ndarray, family: Family, offset: np.ndarray | None) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from borrowfit._native.arrays import copy_column
+from borrowfit._native.arrays import stacked
 from borrowfit._native.cpu import load
 from borrowfit._native.threads import threads_for
 from borrowfit._sums.buffers import aligned
@@ -65,9 +65,7 @@ class LocalFit:
             raise ValueError("The response spans more than 1e150, so its squares overflow. Change its units.")
         # Centring makes the error independent of an offset in y.
         self.middles, self.spans = low / 2 + high / 2, np.where(high - low > 1e-300, high - low, 1.0)
-        self.scaled = np.empty(table.shape, order="F")
-        for j, column in enumerate(self.scaled.T):
-            copy_column(table[:, j], column, self.middles[j], 1 / self.spans[j])
+        self.scaled = stacked(table.T, len(table), "F", self.middles, 1 / self.spans)
 
     def __getstate__(self) -> dict:
         return {name: value for name, value in vars(self).items() if name != "plan"}

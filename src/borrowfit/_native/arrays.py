@@ -1,5 +1,8 @@
 """Checks and copies on several threads. On one, they would take a quarter of the time of a large kernel fit."""
 
+from collections.abc import Iterable
+from typing import Literal
+
 import numpy as np
 
 from . import sweeps
@@ -20,16 +23,29 @@ def all_finite(values: np.ndarray) -> bool:
     return bool(np.isfinite(total) or np.isfinite(values).all())
 
 
-def copy_column(values: np.ndarray, out: np.ndarray, centre: float = 0.0, scale: float = 1.0) -> None:
-    """Write (values − centre) × scale."""
-    values = values if _plain(values) else values.astype(float)
-    sweeps.copy(values, out, centre, scale, threads_for(0.4 * len(values), current_threads()))
+def stacked(
+    columns: Iterable[np.ndarray],
+    n_rows: int,
+    order: Literal["C", "F"],
+    centres: np.ndarray | None = None,
+    scales: np.ndarray | None = None,
+) -> np.ndarray:
+    """A new float64 matrix of (column − centre) × scale."""
+    plain = list(columns)
+    out = np.empty((n_rows, len(plain)), order=order)
+    for j, column in enumerate(plain):
+        if not _plain(column) or column.shape != (n_rows,):
+            out[:, j] = column
+            plain[j] = out[:, j]
+    if out.size:
+        centres = np.zeros(len(plain)) if centres is None else centres
+        scales = np.ones(len(plain)) if scales is None else scales
+        sweeps.copy(plain, out, centres, scales, threads_for(0.4 * out.size, current_threads()))
+    return out
 
 
 def copied(values: np.ndarray) -> np.ndarray:
     """As float64, in C order."""
-    if not (_plain(values) and values.flags.c_contiguous):
-        return np.array(values, dtype=float, order="C")
-    out = np.empty(values.shape)
-    copy_column(values.reshape(-1), out.reshape(-1))
-    return out
+    if values.ndim == 1 or values.flags.c_contiguous:
+        return stacked([values.reshape(-1)], values.size, "C").reshape(values.shape)
+    return stacked(values.T, len(values), "C")

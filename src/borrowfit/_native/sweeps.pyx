@@ -1,10 +1,17 @@
 """The loops of `arrays`."""
 
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cython.parallel cimport prange
+
+from borrowfit._native.simd cimport prefetch
 
 cdef enum:
     CHUNK = 4096
     WAYS = 16  # separate sums, which the compiler turns into vectors
+
+cdef struct Column:
+    const double* values
+    Py_ssize_t step
 
 
 cdef double chunk_total(const double* values, Py_ssize_t count) noexcept nogil:
@@ -42,10 +49,26 @@ cdef void copy_chunk(
     else:
         for i in range(count):
             out[i * out_step] = (values[i * step] - centre) * scale
+            prefetch(values + (i + count) * step)
 
 
-def copy(const double[:] values, double[:] out, double centre, double scale, int threads):
-    cdef Py_ssize_t start, n = values.shape[0], chunk = CHUNK
-    cdef Py_ssize_t step = values.strides[0] // 8, out_step = out.strides[0] // 8
-    for start in prange(0, n, chunk, nogil=True, num_threads=threads, schedule="static"):
-        copy_chunk(&values[start], step, &out[start], out_step, min(chunk, n - start), centre, scale)
+def copy(list columns, double[:, :] out, const double[::1] centres, const double[::1] scales, int threads):
+    """All columns of a chunk in turn, so that rows which are stored together are written while in cache."""
+    cdef Py_ssize_t start, j, n = out.shape[0], width = out.shape[1], out_step = out.strides[0] // 8
+    cdef Py_ssize_t chunk = max(128, CHUNK // width)
+    cdef const double[:] column
+    cdef Column* sources = <Column*>PyMem_Malloc(width * sizeof(Column))
+    if sources == NULL:
+        raise MemoryError
+    try:
+        for j in range(width):
+            column = columns[j]
+            sources[j] = Column(&column[0], column.strides[0] // 8)
+        for start in prange(0, n, chunk, nogil=True, num_threads=threads, schedule="static"):
+            for j in range(width):
+                copy_chunk(
+                    sources[j].values + start * sources[j].step, sources[j].step, &out[start, j], out_step,
+                    min(chunk, n - start), centres[j], scales[j],
+                )
+    finally:
+        PyMem_Free(sources)

@@ -14,6 +14,7 @@ def direct_sums(
     targets: np.ndarray,
     own: np.ndarray | None,
     cut: float,
+    size: int,
     scratch: np.ndarray,
     returned: np.ndarray | None,
     position: int,

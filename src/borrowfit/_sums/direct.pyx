@@ -289,9 +289,10 @@ def scratch_size(Py_ssize_t d, Py_ssize_t terms, Py_ssize_t outputs):
 
 def direct_sums(
     tree, const double[:, :, ::1] weights, window, terms, const double[:, ::1] targets, const int64_t[::1] own,
-    double cut, double[:, ::1] scratch, double[:, :, :, ::1] returned, Py_ssize_t position, sums,
+    double cut, Py_ssize_t size, double[:, ::1] scratch, double[:, :, :, ::1] returned, Py_ssize_t position,
+    sums,
 ):
-    """Fill `sums` for the targets, on as many threads as `scratch` has rows.
+    """Fill `sums` for the targets, in tiles of `size`, on as many threads as `scratch` has rows.
 
     If `returned` is given, the targets are the sources from `position` on, and earlier ones have been served. It holds
     what each thread's targets have added to later sources, which the caller must add to their sums.
@@ -313,7 +314,6 @@ def direct_sums(
     )
     cdef Py_ssize_t m = targets.shape[0], top = level_starts.shape[0] - 1, start, degree = window.degree + terms.degree
     cdef int threads = scratch.shape[0]
-    cdef Py_ssize_t size = TILE
     for start in prange(0, m, size, nogil=True, num_threads=threads, schedule="dynamic"):
         run_tile(
             &s, &targets[start, 0], &own[start] if own is not None else NULL, min(size, m - start), top, degree,

@@ -87,6 +87,8 @@ class DirectPath:
                 targets[rows],
                 None if own is None else own[rows],
                 cut,
+                # Small tiles let a few targets share the threads.
+                _direct.TILE_SIZE if m >= SORT_FROM else 2,
                 scratch,
                 returned,
                 start,
