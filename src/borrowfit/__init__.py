@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 
-from . import datasets, theory
+from . import datasets, plots, theory
 from ._cml.regressor import CMLRegressor
 from ._errors import (
     BandwidthWarning,
@@ -37,6 +37,7 @@ __all__ = [
     "SlowWarning",
     "datasets",
     "kernel_sum",
+    "plots",
     "theory",
 ]
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Real
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,27 @@ from ._data import Formula, Rows, Sample, Table, as_table, complete_rows, parse_
 from ._native.blas import serial_blas
 from ._native.threads import using_threads
 from ._progress import showing
+
+_MOST_KEPT_ROWS = 100_000
+
+
+class KeptRows(NamedTuple):
+    """The arguments of a fit, from which plots can repeat it."""
+
+    frame: pd.DataFrame
+    y: Any
+
+    @classmethod
+    def of(cls, sample: Sample, columns: tuple[str, ...], y_given: bool) -> Self:
+        if not y_given:
+            assert sample.formula.response is not None
+            return cls(sample.table.frame((*sample.formula.response.variables, *columns)), None)
+        y = (
+            sample.y.copy()
+            if sample.labels is None
+            else pd.Categorical.from_codes(sample.y.astype(int), sample.labels, True)
+        )
+        return cls(sample.table.frame(columns), y)
 
 
 def normal_quantile(level: float) -> float:
@@ -38,6 +59,8 @@ class Regressor(RegressorMixin, BaseEstimator, ABC):
     missing: str
     n_threads: int | None
     progress: bool | str
+    _formula: Formula
+    _kept_rows: KeptRows | None
 
     @abstractmethod
     def _fit(self, sample: Sample) -> None: ...
@@ -56,6 +79,13 @@ class Regressor(RegressorMixin, BaseEstimator, ABC):
     def _predict_columns(self) -> tuple[str, ...]:
         """Columns that a prediction reads besides the covariates, such as the offset."""
         return ()
+
+    def _has_intervals(self) -> bool:
+        return True
+
+    def _without_external(self) -> dict[str, Any] | None:
+        """The parameters to change for a fit to the study alone, or None if that predicts nothing."""
+        return None
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit to a frame or an array. With a formula, the response comes from the frame unless `y` is given."""
@@ -79,6 +109,9 @@ class Regressor(RegressorMixin, BaseEstimator, ABC):
         draft._formula, draft._input_names = formula, table.names
         draft.n_features_in_, draft.n_dropped_ = len(table.names), sample.n_dropped
         draft.response_labels_ = sample.labels
+        draft._kept_rows = None
+        if len(sample.y) <= _MOST_KEPT_ROWS:
+            draft._kept_rows = KeptRows.of(sample, (*formula.variables, *reserved, *further), y is not None)
         if table.named:
             draft.feature_names_in_ = np.array(table.names, dtype=object)
         draft._fit(sample)

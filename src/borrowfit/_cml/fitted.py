@@ -18,10 +18,10 @@ from .._glm.columns import mean_of, pieces_of, product
 from .._glm.families import Family
 from .._glm.fit import GLMFit
 from .._glm.passes import IDENTITY
+from .._summary import Summary
 from .inference import WaldTest, bounded_mean, coefficient_table, mean_interval, standard_errors, wald_test
 from .options import read_names
 from .problem import Estimate, Problem
-from .summary import Summary
 
 _LEVEL = re.compile(r"\[.*?\](?=:|$)")
 _UNIDENTIFIED = (

@@ -162,6 +162,10 @@ class CMLRegressor(FittedModel):
         alone = 7 * pass_nanoseconds(n_rows, k)
         return alone + 7 * pass_nanoseconds(n_rows, q) + 6 * pass_nanoseconds(n_rows, k + 2 * q) if q else alone
 
+    def _without_external(self) -> dict[str, Any] | None:
+        identified = self.design == "random" or self.prevalence is not None
+        return {"external": None, "overlap": None, "proxies": (), "method": "cml"} if identified else None
+
     def _check_proxies(self, sample: Sample, offset: np.ndarray | None) -> None:
         modelled = sample.formula.variables
         if offset is not None:

@@ -1,5 +1,6 @@
 """`External`: what another study reported."""
 
+import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, TypeAlias
@@ -257,6 +258,12 @@ class External:
             se_scale=se_scale,
         )
         return cls(formula, **printed, **options)
+
+    def with_heterogeneity(self, heterogeneity: float | ByTerm) -> Self:
+        """Return a copy with this between-study standard deviation: one number, or by term as `coef` spells them."""
+        changed = copy.copy(self)
+        changed._study = self._study.with_heterogeneity(heterogeneity)
+        return changed
 
     @property
     def formula(self) -> str | None:

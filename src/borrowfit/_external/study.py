@@ -2,7 +2,7 @@
 
 import copy
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -65,18 +65,22 @@ class Study:
         places = np.full(len(terms), np.inf)
         if decimals is not None:
             places = by_term(decimals, terms, formula, "decimals", default=np.inf, low=-20)
-        if max(between.max(), np.nan_to_num(errors).max()) > _LARGEST_ERROR:
-            raise ValueError("se or heterogeneity is too large to square. Leave out a term that is unknown.")
+        if np.nan_to_num(errors).max() > _LARGEST_ERROR:
+            raise ValueError("se is too large to square. Leave out a term that is unknown.")
         if not (isinstance(shared, str) and shared == "all"):
             shared = read_count(shared, "shared (a count of rows, or 'all')", low=0)
         if shared and (n is None or reference is not None):
             raise ValueError(
                 "shared needs the study's size n, and rules out a reference sample from another population."
             )
-        # A rounding error is uniform over one unit of the last place.
-        report = Report(np.array(list(values.values())), n, errors, cov, between**2 + 100.0**-places / 12)
+        report = Report(np.array(list(values.values())), n, errors, cov, _added_variance(between, places))
         rows = None if reference is None else _own_copy(as_table(reference), variables)
         return cls(terms, report, between, places, shared, name, rows)
+
+    def with_heterogeneity(self, heterogeneity: Any) -> Self:
+        between = by_term(heterogeneity, self.terms, None, "heterogeneity", default=0.0, low=0)
+        report = replace(self.report, extra=_added_variance(between, self.decimals))
+        return replace(self, heterogeneity=between, report=report)
 
     def record(self) -> dict[str, Any]:
         """The stated values as plain data, with None for whatever was not stated."""
@@ -92,6 +96,13 @@ class Study:
             "shared": self.shared,
             "name": self.name,
         }
+
+
+def _added_variance(between: np.ndarray, places: np.ndarray) -> np.ndarray:
+    if between.max() > _LARGEST_ERROR:
+        raise ValueError("heterogeneity is too large to square. Leave out a term that is unknown.")
+    # A rounding error is uniform over one unit of the last place.
+    return between**2 + 100.0**-places / 12
 
 
 def same_rows(first: Table | None, second: Table | None) -> bool:

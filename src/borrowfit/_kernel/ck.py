@@ -106,6 +106,16 @@ class CKRegressor(Borrower, KernelRegressor):
         else:
             self._fit_adaptive(sample, self._constraint(sample), self._fit_columns())
 
+    def _notes(self) -> list[str]:
+        if not hasattr(self, "first_step_"):
+            return self._borrowing_notes()
+        first = ", ".join(f"{bandwidth:.4g}" for bandwidth in self.first_bandwidth_)
+        return [f"The first step has bandwidths {first}.", *self._borrowing_notes()]
+
+    def _without_external(self) -> dict[str, Any]:
+        search = {} if isinstance(self.bandwidth, str) else {"cv": None, "bandwidth_grid": None}
+        return {"external": None, "overlap": None, "method": "adaptive", "first_bandwidth": "auto"} | search
+
     def _constraint(self, sample: Sample) -> Constraint | None:
         foreign = [name for name in self._fit_columns() if name not in sample.formula.variables]
         # Where the data lack the column too, binding gives the better message.

@@ -12,6 +12,7 @@ from borrowfit._errors import BandwidthWarning, EmptyWindowWarning, warn
 from borrowfit._estimator import Regressor, normal_quantile
 from borrowfit._external import Constraint
 from borrowfit._native.arrays import all_finite, copied
+from borrowfit._summary import Summary
 from borrowfit._sums.kernel_sum import checked_tol
 from borrowfit._sums.kernels import kernel_named
 
@@ -196,6 +197,16 @@ class KernelRegressor(Regressor):
         table = pd.DataFrame(candidates | {"mean_squared_error": trials.errors})
         return table.sort_values(list(candidates), ignore_index=True)
 
+    def summary(self) -> pd.DataFrame:
+        """Return `components_`, which prints with notes on the fit and on any sources."""
+        table = self.components_
+        units = "standard deviations" if self.standardize else "the data's units"
+        notes = [f"{len(self._y)} rows, {self._model.space.kernel.name} kernel, bandwidths in {units}.", *self._notes()]
+        return Summary.of({name: column.to_numpy() for name, column in table.items()}, table.index, notes)
+
+    def _notes(self) -> list[str]:
+        return []
+
     def _predict(self, table: Table) -> np.ndarray:
         return _counting_empty(self._model.predict(self._embedding.points(table)))
 
@@ -239,7 +250,7 @@ class KernelRegressor(Regressor):
         """
         self._require_fit()
         quantile = normal_quantile(level)
-        if not self._model.space.kernel.positive:
+        if not self._has_intervals():
             raise ValueError("kernel='gaussian4' has no intervals. For low bias, use kernel='gaussian' with degree=2.")
         interval = None
         if method == "undersmooth":
@@ -258,6 +269,9 @@ class KernelRegressor(Regressor):
             return within(columns, self._model.limits)
 
         return self._interval_frame(X, compute)
+
+    def _has_intervals(self) -> bool:
+        return self._model.space.kernel.positive
 
     def _undersmoothed(
         self, quantile: float, c_b: Any, c_l: Any, variance: Any, variance_bandwidth: Any

@@ -1,4 +1,4 @@
-"""The coefficient table, which prints within 80 columns and with notes on the sources."""
+"""A fit's table, which prints within 80 columns and with notes on the sources."""
 
 import html
 import textwrap
@@ -11,7 +11,7 @@ _WIDTH = 80
 
 
 class Summary(pd.DataFrame):
-    """A DataFrame by term. Anything derived from it is a plain one."""
+    """A DataFrame with notes. Anything derived from it is a plain one."""
 
     _metadata: ClassVar[list[str]] = ["notes"]
     notes: list[str]

@@ -1,0 +1,9 @@
+"""Pictures of a fitted model. Each takes `ax=` and returns the axes. They need matplotlib, the extra `plot`.
+
+A model keeps its rows for these, up to 100,000. For a larger fit, pass them as `data=`, response included.
+"""
+
+from ._checks import compatibility, cv, sensitivity
+from ._estimates import curve, forest, surface
+
+__all__ = ["compatibility", "curve", "cv", "forest", "sensitivity", "surface"]

@@ -1,0 +1,151 @@
+import subprocess
+import sys
+import warnings
+
+import matplotlib
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+
+import borrowfit as bf
+from borrowfit import _estimator
+
+matplotlib.use("Agg")
+PEOPLE = bf.datasets.load_nhanes()
+STUDY, SURVEY = PEOPLE[:200], PEOPLE[200:]
+LINE = bf.External.from_data("sbp ~ age", SURVEY)
+REGISTRY = bf.External.from_data("diabetes ~ age + sex", SURVEY, family="binomial")
+CK = bf.CKRegressor("sbp ~ age + waist + sex", external=LINE).fit(STUDY)
+CML = bf.CMLRegressor("diabetes ~ age + sex + waist", family="binomial", external=REGISTRY).fit(STUDY)
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    plt.close("all")
+
+
+@pytest.mark.parametrize("model", [CK, CML])
+def test_a_curve_shows_the_fit_its_band_and_the_study_alone(model):
+    given = plt.subplots()[1]
+    ax = bf.plots.curve(model, "age", at={"waist": 90, "sex": "male"}, ax=given)
+    (fit, alone), (band,) = ax.lines, ax.collections
+    rows = pd.DataFrame({"age": fit.get_xdata(), "waist": 90, "sex": "male"})
+    internal = type(model)(**model.get_params() | {"external": None}).fit(STUDY)
+    assert ax is given
+    np.testing.assert_allclose(fit.get_ydata(), model.predict(rows))
+    np.testing.assert_allclose(alone.get_ydata(), internal.predict(rows))
+    assert set(band.get_paths()[0].vertices[:, 1]) == set(model.predict_ci(rows)[["lower", "upper"]].to_numpy().flat)
+
+
+def test_a_curve_averages_over_the_rows_or_draws_each_value():
+    line = bf.plots.curve(CML, "age", average=True).lines[0]
+    assert line.get_ydata()[7] == pytest.approx(CML.predict(STUDY.assign(age=line.get_xdata()[7])).mean())
+    ax = bf.plots.curve(CML, "sex", at={"waist": [80, 100]}, internal=False)
+    assert [line.get_label() for line in ax.lines] == ["waist = 80", "waist = 100"]
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["female", "male"]
+
+
+def other_fits():
+    x, y = STUDY[["age", "waist"]].to_numpy(), STUDY["sbp"].to_numpy()
+    labelled = STUDY.assign(diabetes=STUDY["diabetes"].map({0: "no", 1: "yes"}))
+    reported = bf.External.from_data("diabetes ~ bmi_reported", SURVEY, family="binomial")
+    logistic = {"family": "binomial", "external": REGISTRY}
+    return [
+        lambda: bf.CKRegressor(external=bf.External("y ~ x0", LINE.coef.set_axis(["Intercept", "x0"]), n=4000)).fit(
+            x, y
+        ),
+        lambda: bf.CKRegressor("sbp ~ age", external=LINE, method="two-step", bandwidth=0.5, cv=5).fit(STUDY),
+        lambda: bf.KernelRegressor("sbp ~ np.log(age) + C(smoker)", kernel="gaussian4").fit(STUDY),
+        lambda: bf.KernelRegressor("sbp ~ age + waist + bmi", transformer=bf.SIR()).fit(STUDY),
+        lambda: bf.CMLRegressor(**logistic).fit(STUDY[["age", "sex"]], labelled["diabetes"]),
+        lambda: bf.CMLRegressor("diabetes ~ age + sex", design="case-control", **logistic).fit(labelled),
+        lambda: bf.CMLRegressor(family="binomial", external=reported, proxies=["bmi_reported"]).fit(
+            STUDY[["bmi", "bmi_reported"]], STUDY["diabetes"]
+        ),
+        lambda: bf.CMLRegressor("smoker ~ age", family="poisson", offset="lead").fit(STUDY),
+        lambda: bf.KernelRegressor().fit(STUDY[["age"]].set_axis([r"cost $\x$ é"], axis=1), y),
+    ]
+
+
+@pytest.mark.parametrize("fit", other_fits())
+def test_every_kind_of_fit_has_a_curve(fit):
+    ax = bf.plots.curve(fit())
+    ax.figure.canvas.draw()
+    assert all(np.isfinite(line.get_ydata()).all() and np.ptp(line.get_ydata()) > 0 for line in ax.lines)
+
+
+def test_a_surface_spans_the_predictions():
+    contours, rows = bf.plots.surface(CK, at={"sex": "male"}).collections
+    middle = CK.predict(STUDY.assign(sex="male")).mean()
+    assert contours.zmin < middle < contours.zmax
+    assert sorted(rows.get_offsets()[:, 1]) == sorted(STUDY["waist"])
+
+
+def test_a_forest_shows_both_estimates():
+    table = CML.summary(0.9, exponentiate=True)[1:]
+    borrowed, alone = bf.plots.forest(CML, exponentiate=True, level=0.9).containers
+    np.testing.assert_allclose(borrowed[0].get_xdata().astype(float), table["estimate"])
+    np.testing.assert_allclose(np.array(borrowed[2][0].get_segments())[:, :, 0], table[["lower", "upper"]])
+    np.testing.assert_allclose(alone[0].get_xdata().astype(float), table["internal_estimate"])
+
+
+def test_the_search_is_drawn_around_its_choice():
+    model = bf.KernelRegressor("sbp ~ age", bandwidth="cv").fit(STUDY)
+    errors, chosen = bf.plots.cv(model).lines
+    assert errors.get_xdata()[np.argmin(errors.get_ydata())] == chosen.get_xdata()[0] == model.bandwidth_[0]
+
+
+def test_a_released_term_is_marked():
+    wrong = bf.External("sbp ~ age", LINE.coef + np.array([30, 0]), n=4000, name="survey")
+    with warnings.catch_warnings(action="ignore", category=bf.ConflictWarning):
+        model = bf.CKRegressor("sbp ~ age + waist + sex + smoker", external=wrong).fit(STUDY)
+    marked = {line.get_label(): line.get_xdata() for line in bf.plots.compatibility(model).lines}
+    assert marked["released"].tolist() == model.compatibility_.table.query("released")["z"].tolist()
+    printed = repr(model.summary())
+    assert max(map(len, printed.splitlines())) <= 80
+    assert all(part in printed for part in ("'survey'", "(released)", "Compatibility: chi-square"))
+
+
+@pytest.mark.parametrize(("model", "options"), [(CML, {"term": "age"}), (CML, {"at": {"age": 60}}), (CK, {})])
+def test_sensitivity_runs_from_the_fit_to_the_study_alone(model, options):
+    refitted, alone = (line.get_ydata() for line in bf.plots.sensitivity(model, **options).lines)
+    assert abs(refitted[-1] - alone[0]) < 0.2 * abs(refitted[0] - alone[0])
+    if "term" in options:
+        assert refitted[0] == pytest.approx(model.params_["age"])
+    assert model.external in (LINE, REGISTRY)
+
+
+def test_a_large_fit_needs_its_rows_again(monkeypatch):
+    monkeypatch.setattr(_estimator, "_MOST_KEPT_ROWS", 100)
+    model = bf.CMLRegressor(**CML.get_params()).fit(STUDY)
+    with pytest.raises(ValueError, match="data="):
+        bf.plots.curve(model)
+    for ours, usual in zip(bf.plots.curve(model, data=STUDY).lines, bf.plots.curve(CML).lines, strict=True):
+        np.testing.assert_allclose(ours.get_ydata(), usual.get_ydata())
+
+
+@pytest.mark.parametrize(
+    ("draw", "message"),
+    [
+        (lambda: bf.plots.curve(CK, "height"), "no covariate 'height'"),
+        (lambda: bf.plots.curve(CK, "age", at={"age": 3}), "horizontal axis"),
+        (lambda: bf.plots.curve(bf.CKRegressor()), "not fitted"),
+        (lambda: bf.plots.curve(STUDY), "fitted borrowfit regressor"),
+        (lambda: bf.plots.surface(CK, "age", "sex"), "two continuous"),
+        (lambda: bf.plots.forest(CK), "CMLRegressor"),
+        (lambda: bf.plots.cv(CML), "searched for"),
+        (lambda: bf.plots.compatibility(bf.CMLRegressor("sbp ~ age").fit(STUDY)), "external information"),
+        (lambda: bf.plots.sensitivity(CML, "height"), "no term 'height'"),
+    ],
+)
+def test_a_plot_that_does_not_apply_says_why(draw, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        draw()
+    assert not plt.get_fignums()
+
+
+def test_the_package_imports_without_matplotlib():
+    code = "import sys, borrowfit; assert 'matplotlib' not in sys.modules"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
