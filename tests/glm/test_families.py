@@ -16,7 +16,6 @@ def test_derivatives_and_inverse(name, link):
     for function, slope, at in [
         (curve.mean, curve.slope, eta),
         (curve.slope, curve.bend, eta),
-        (family.variance, family.variance_slope, mean),
     ]:
         np.testing.assert_allclose((function(at + h) - function(at - h)) / (2 * h), slope(at), atol=1e-8)
     np.testing.assert_allclose(family.score_weight(eta), curve.slope(eta) / family.variance(mean))

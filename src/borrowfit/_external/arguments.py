@@ -14,14 +14,17 @@ from .spelling import read_term
 
 # A printed covariance is symmetric and non-negative only to its rounding; this is on the scale of correlations.
 _COV_SLACK = 1e-6
+_LARGEST = 1e100
 
 
 def read_number(value: Any, what: str, *, low: float = -math.inf, infinite: bool = False) -> float:
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"{what} must be a number, not {value!r}.")
-    number = float(value)
+    number = float(value) if not isinstance(value, int) else float(max(-1e300, min(value, 1e300)))
     if math.isnan(number) or (math.isinf(number) and not infinite):
         raise ValueError(f"{what} must be a finite number, not {number}. Leave out what was not reported.")
+    if _LARGEST < abs(number) < math.inf:
+        raise ValueError(f"{what} is too large to square: {number:g}. Keep it within {_LARGEST:g}, or leave it out.")
     if number < low:
         raise ValueError(f"{what} must be at least {low:g}, not {number:g}.")
     return number

@@ -12,7 +12,6 @@ from .arguments import by_term, read_count, read_covariance, read_mapping
 from .spelling import is_omitted
 from .uncertainty import Report
 
-_LARGEST_ERROR = 1e150
 # A zero that came out of arithmetic, such as a change of reference, is no larger than this.
 _COMPUTED_ZERO = 1e-12
 
@@ -65,8 +64,6 @@ class Study:
         places = np.full(len(terms), np.inf)
         if decimals is not None:
             places = by_term(decimals, terms, formula, "decimals", default=np.inf, low=-20)
-        if np.nan_to_num(errors).max() > _LARGEST_ERROR:
-            raise ValueError("se is too large to square. Leave out a term that is unknown.")
         if not (isinstance(shared, str) and shared == "all"):
             shared = read_count(shared, "shared (a count of rows, or 'all')", low=0)
         if shared and (n is None or reference is not None):
@@ -99,8 +96,6 @@ class Study:
 
 
 def _added_variance(between: np.ndarray, places: np.ndarray) -> np.ndarray:
-    if between.max() > _LARGEST_ERROR:
-        raise ValueError("heterogeneity is too large to square. Leave out a term that is unknown.")
     # A rounding error is uniform over one unit of the last place.
     return between**2 + 100.0**-places / 12
 

@@ -113,11 +113,6 @@ class Family:
         constant, linear, square = _DISTRIBUTIONS[self.name].variance
         return constant + mean * (linear + square * mean)
 
-    def variance_slope(self, mean: np.ndarray) -> np.ndarray:
-        """dV/dμ."""
-        _, linear, square = _DISTRIBUTIONS[self.name].variance
-        return linear + 2 * square * mean
-
     def score_weight(self, eta: np.ndarray) -> np.ndarray:
         """μ′/V(μ), which turns the residual y − μ into the score for η. Finite where V underflows."""
         if self.is_canonical:
