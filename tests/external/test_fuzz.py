@@ -23,7 +23,8 @@ CASES = Path(__file__).parents[1] / "cases"
 STUDY = bf.datasets.load_nhanes()[:400]
 MODEL = "diabetes ~ age + sex + race + bmi + smoker + hdl"
 PIECES = [
-    *"()[]{}:*^+-~/|,.;#%<>='\"`\\ \t\n\x00−–²±†é٣", "", "0", "1", "-1", "1e308", "1e99", "1e-320", "1e999", "nan", "inf", "9" * 400,
+    *"()[]{}:*^+-~/|,.;#%<>='\"`\\ \t\n\x00−–²±†é٣", "", "0", "1", "-1", "1e308", "1e99", "1e-320", "1e999",
+    "nan", "inf", "9" * 400,
     "T.", "I(", "C(", "factor(", "np.log(", "poly(", "bs(", "offset(", "ref", " to ", "c.", "1.", "_cons", "age", "sex",
     "__import__('os')", "lambda: 1", "(" * 300, "**", "1,5",
 ]  # fmt: skip

@@ -48,7 +48,8 @@ class DirectPath:
         tree = self.sources.tree(metric if is_sorted else None)
         if is_sorted not in self._packed:
             self._packed[is_sorted] = pack(self.weights, tree.order, self.sources.threads)
-        order, same = None, targets is self.sources.points
+        # A model holds a copy of its rows, and is often asked about the originals.
+        order, same = None, targets is self.sources.points or np.array_equal(targets, self.sources.points)
         if is_sorted:
             order = tree.order if same else spatial_order(targets, metric, _direct.TILE_SIZE, self.sources.threads)
             own = None if own is None else tree.positions()[own]
