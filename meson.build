@@ -71,7 +71,15 @@ cyutility = custom_target(
 )
 py.extension_module('cyutility', cyutility, install: true, subdir: 'borrowfit/_native')
 
-sources = []
+sources = [
+  '_glm/curves.pxd',
+  '_glm/elementary.pxd',
+  '_glm/tiles.pxd',
+  '_native/simd.pxd',
+  '_sums/lattice.pxd',
+  '_sums/layout.pxd',
+  '_sums/stencil.pxd',
+]
 foreach module : plain_modules + hot_modules
   sources += module + '.pyx'
 endforeach
