@@ -94,6 +94,7 @@ def read_sample(
     """
     response = formula.response if y is None and formula.response else Factor.of_column("y")
     if y is not None:
+        _refuse_another_order(table.source, y)
         column = _read_y(y, len(table))
         rows = complete_rows(table, (*formula.variables, *also), missing, column)
         column = column if rows.kept is None else column[rows.kept]
@@ -113,6 +114,20 @@ def read_sample(
         return Sample(rows.table, rows.kept, formula, column.recode(labels, response.name).astype(float), labels)
     labels = (False, True) if isinstance(column, Labels) and column.boolean else None
     return Sample(rows.table, rows.kept, formula, np.ascontiguousarray(as_numbers(column, response.name)), labels)
+
+
+def _refuse_another_order(X: Any, y: Any) -> None:
+    """scikit-learn pairs rows by position and pandas by label, and either can be the one that is meant."""
+    if not (isinstance(X, pd.DataFrame) and isinstance(y, pd.Series | pd.DataFrame)) or len(X) != len(y):
+        return
+    ours, theirs = X.index, y.index
+    if ours.nlevels != theirs.nlevels or ours.equals(theirs):
+        return
+    if theirs.isin(ours).all() and ours.isin(theirs).all():
+        raise ValueError(
+            "y has X's index in another order. Pass y.loc[X.index] to pair the rows by label, or y.to_numpy() to pair "
+            "them by position."
+        )
 
 
 def _read_y(y: Any, n_rows: int) -> Column:

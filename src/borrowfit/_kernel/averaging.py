@@ -115,7 +115,7 @@ class _Assessor:
         for degree in () if seeds else ladder.degrees:
             scan(ladder.diagonal(degree), error)
         # Narrowing all columns at once can cost more variance than the detail along one of them repays.
-        for axis in range(0 if seeds or ladder.p == 1 else ladder.p):
+        for axis in range(0 if seeds or self.fit.space.n_varying == 1 else ladder.p):
             best = min(self.nodes.values(), key=error)
             scan(ladder.descent(best, axis), error, error(best))
         variance = self.variance
@@ -147,7 +147,7 @@ class Averager:
 
     def average(self, y: np.ndarray, trend: Trend | None = None, seeds: Iterable[Node] = ()) -> Average:
         selector, space = self.selector, self.selector.space
-        ladder, budget = Ladder(space, self.degrees), 25 * len(space.units) + 20
+        ladder, budget = Ladder(space, self.degrees), 25 * int(space.varies.sum()) + 20
         if selector.grid is None and selector.pilot is not None:
             return self._from_pilot(selector.pilot, ladder, y, trend, list(seeds), budget)
         assessor = self._assessor(y, trend)

@@ -26,9 +26,9 @@ class Node(NamedTuple):
 
 
 def degrees_for(space: Space) -> tuple[int, ...]:
-    if not (space.kernel.positive and space.varies[: space.p].any()):
+    if not (space.kernel.positive and space.n_varying):
         return (0,)
-    fits = [len(space) >= _ROWS_PER_COEFFICIENT * math.comb(space.p + degree, degree) for degree in range(3)]
+    fits = [len(space) >= _ROWS_PER_COEFFICIENT * math.comb(space.n_varying + degree, degree) for degree in range(3)]
     return (0, *(degree for degree in (1, 2) if fits[degree] and space.p <= _MOST_COVARIATES[degree]))
 
 

@@ -10,6 +10,7 @@ from borrowfit._sums.cloud import spatial_order
 from .space import Space
 
 LARGE_SAMPLE = 20_000
+_ROWS_AT_ONCE = 2**18  # so that Ctrl-C lands
 
 
 class Pilot(NamedTuple):
@@ -34,6 +35,8 @@ def condense(space: Space, y: np.ndarray) -> Pilot | None:
     scales = np.append(1 / (space.bulk * space.units[:p]), np.full(len(space.levels), 1e6))
     groups = spatial_order(points, scales, size, space.cloud.threads)[: len(space) // size * size].reshape(-1, size)
     centres = points[groups[:, 0]]
-    for axis in range(p):
-        centres[:, axis] += (points[:, axis][groups] - centres[:, axis, None]).mean(axis=1)
+    step = max(1, _ROWS_AT_ONCE // size)
+    for part in (slice(start, start + step) for start in range(0, len(groups), step)):
+        for axis in range(p):
+            centres[part, axis] += (points[:, axis][groups[part]] - centres[part, axis, None]).mean(axis=1)
     return Pilot(replace(space, cloud=space.targets(centres)), y[groups].mean(axis=1), groups)

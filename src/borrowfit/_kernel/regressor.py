@@ -208,7 +208,12 @@ class KernelRegressor(Regressor):
         return []
 
     def _predict(self, table: Table) -> np.ndarray:
-        return _counting_empty(self._model.predict(self._embedding.points(table)))
+        return _counting_empty(self._model.predict(self._points(table)))
+
+    def _points(self, table: Table) -> np.ndarray:
+        """A search ignores a constant column, and a query off its value would spoil the other columns' polynomial."""
+        points = self._embedding.points(table)
+        return points if self._trials is None else self._model.space.pinned(points)
 
     def gradient(self, X: Any) -> np.ndarray:
         """Return the derivative of `predict` along each continuous covariate, in the data's units.
@@ -218,7 +223,7 @@ class KernelRegressor(Regressor):
         self._require_fit()
 
         def slopes(table: Table) -> np.ndarray:
-            along_space = self._model.gradient(self._embedding.points(table))
+            along_space = self._model.gradient(self._points(table))
             return self._embedding.pull_back(table, _counting_empty(along_space))
 
         return self._by_row(X, slopes, self._embedding.spec.n_continuous)
@@ -252,6 +257,8 @@ class KernelRegressor(Regressor):
         quantile = normal_quantile(level)
         if not self._has_intervals():
             raise ValueError("kernel='gaussian4' has no intervals. For low bias, use kernel='gaussian' with degree=2.")
+        if len(self._y) == 1:
+            raise ValueError("One row (n_samples=1) says nothing of the noise, so it gives no interval. Use predict.")
         interval = None
         if method == "undersmooth":
             interval = self._undersmoothed(quantile, c_b, c_l, variance, variance_bandwidth)

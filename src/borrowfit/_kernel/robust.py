@@ -72,14 +72,14 @@ class Robust:
         bandwidths = np.array([smoother.bandwidths for smoother in self.weights])
         as_linear = bandwidths[:, :p] * np.array([_AS_LINEAR[smoother.degree] for smoother in self.weights])[:, None]
         as_linear *= space.bulk / self.fitted_space.bulk
-        varying = max(1, int(space.varies[:p].sum()))
+        varying = max(1, space.n_varying)
         widest = cap * math.sqrt(varying / 2) * len(space) ** (-1 / (varying + 4)) / space.kernel.deviation
         # A mean of inverse squares lets any evidence for a narrow window count.
         continuous = (weights @ np.minimum(as_linear, widest * space.bulk) ** -2.0) ** -0.5
         # A polynomial corrects no bias from other levels. That bias is in proportion to λ, so it is undersmoothed.
         lambdas = np.minimum((weights @ bandwidths[:, p:]) ** 2 / 4, self._largest_lambdas)
         degree = 2 if p <= _MOST_FOR_QUADRATIC else 1 if p <= 30 else 0
-        return Smoother((*continuous.tolist(), *lambdas.tolist()), degree if space.varies[:p].any() else 0)
+        return Smoother((*continuous.tolist(), *lambdas.tolist()), degree if space.n_varying else 0)
 
     @cached_property
     def noise(self) -> np.ndarray:
@@ -134,7 +134,7 @@ class Robust:
         details = fit.details(smoother, targets, self.tol)
         estimate = details.fits[:, -1]
         local = squares(noise, smoother, targets, min(_SE_TOL * self.tol, 1e-3), details)
-        rows = local.mass * 2 ** (self.space.p / 2)
+        rows = local.mass * 2 ** (self.space.n_varying / 2)
         if binary:
             # Two events and two non-events keep the risk off its bounds.
             risk = (estimate.clip(0, 1) + 2 * local.weights) / (1 + 4 * local.weights)

@@ -5,6 +5,7 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.model_selection import LeaveOneOut, PredefinedSplit
 from sklearn.utils import check_random_state
 
@@ -18,7 +19,7 @@ from .local_fit import LocalFit
 from .pilot import LARGE_SAMPLE, Pilot, condense
 from .search import Bounds, minimise
 from .space import Smoother, Space
-from .splits import Split, draw_splits
+from .splits import Split, canonical_order, draw_splits
 from .two_step import Bandwidths, PairCriterion, PairSearch
 
 _FOLDS = 10
@@ -62,13 +63,15 @@ class Selector:
     @cached_property
     def splits(self) -> list[Split]:
         cv = min(_FOLDS, len(self.space)) if self.cv is None else self.cv
-        return draw_splits(cv, self.space.cloud.points, self.training.y, self.random_state)
+        return draw_splits(cv, self.space, self.training.y, self.random_state)
 
     def keeping_copies_together(self) -> "Selector":
         if self.cv is not None or (numbers := originals(self.space.cloud.points, self.training.y)) is None:
             return self
-        folds = check_random_state(self.random_state).permutation(numbers.max() + 1)[numbers] % _FOLDS
-        return replace(self, cv=PredefinedSplit(folds))
+        in_order = pd.unique(numbers[canonical_order(self.space, self.training.y)])
+        folds = np.empty_like(in_order)
+        folds[in_order] = check_random_state(self.random_state).permutation(len(in_order)) % _FOLDS
+        return replace(self, cv=PredefinedSplit(folds[numbers]))
 
     @property
     def leaves_one_out(self) -> bool:
@@ -121,7 +124,7 @@ class Selector:
         elif (pilot := self.pilot) is None:
             self._scan_pairs(search, given, per_covariate, bounds)
         else:
-            splits = draw_splits(_PILOT_FOLDS, pilot.space.cloud.points, pilot.y, 0)
+            splits = draw_splits(_PILOT_FOLDS, pilot.space, pilot.y, 0)
             few = constraint and constraint.subset(pilot.groups[:, 0])
             rough = PairSearch(PairCriterion(None, pilot.y, pilot.space, few, splits, degree, scoring))
             self._scan_pairs(rough, given, per_covariate, bounds)

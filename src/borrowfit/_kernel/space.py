@@ -63,10 +63,22 @@ class Space:
     def varies(self) -> np.ndarray:
         return self.cloud.summary.high > self.cloud.summary.low
 
+    @property
+    def n_varying(self) -> int:
+        """The continuous columns that are not constant."""
+        return int(self.varies[: self.p].sum())
+
+    def pinned(self, points: np.ndarray) -> np.ndarray:
+        """The points, with the training rows' value in each continuous column that is constant."""
+        if self.n_varying == self.p:
+            return points
+        return np.where(self.varies, points, self.cloud.summary.low)
+
     @cached_property
     def centiles(self) -> np.ndarray:
         """The 5th, 50th and 95th of each continuous column."""
-        return np.quantile(self.cloud.points[:, : self.p], [0.05, 0.5, 0.95], axis=0)
+        # A column at a time, so that Ctrl-C lands.
+        return np.column_stack([np.quantile(column, [0.05, 0.5, 0.95]) for column in self.cloud.points.T[: self.p]])
 
     @cached_property
     def bulk(self) -> np.ndarray:

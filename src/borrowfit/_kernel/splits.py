@@ -8,6 +8,9 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from sklearn.model_selection import KFold, ShuffleSplit
 
+from .pilot import LARGE_SAMPLE
+from .space import Space
+
 T = TypeVar("T")
 
 # Folds are kept between rounds of a search while they hold no more than this many rows, or 12 times the sample.
@@ -37,12 +40,32 @@ class Split:
         return np.flatnonzero(others)
 
 
-def draw_splits(cv: Any, points: np.ndarray, y: np.ndarray, random_state: Any) -> list[Split]:
-    n = len(y)
+def canonical_order(space: Space, y: np.ndarray) -> np.ndarray:
+    """An order of the rows that depends on neither the order they came in nor the units, so that folds do not."""
+    if len(y) > LARGE_SAMPLE:
+        # The luck of the folds hardly matters here, and a sort would keep Ctrl-C waiting.
+        return np.arange(len(y))
+    columns, key = [*space.cloud.points.T, y], np.zeros(len(y))
+    weights = np.random.default_rng(0).uniform(1, 2, len(columns))
+    # The others only break ties: a category's codes follow its labels.
+    weights[space.p : -1] *= 1e-12
+    weights[-1] *= 1e-7
+    for weight, column in zip(weights, columns, strict=True):
+        low, high = column.min() / 2, column.max() / 2
+        share = (column / 2 - low) / (high - low or 1)
+        # Measuring from the end nearer the mean makes the column's sign immaterial.
+        key += weight * (share if share.mean() < 0.5 + 1e-7 else 1 - share)
+    return np.argsort(key)
+
+
+def draw_splits(cv: Any, space: Space, y: np.ndarray, random_state: Any) -> list[Split]:
+    n, points = len(y), space.cloud.points
     if isinstance(cv, Integral) and not isinstance(cv, bool):
         if not 2 <= int(cv) <= n:
             raise ValueError(f"cv={cv} folds needs to be between 2 and the number of rows, n_samples={n}.")
-        cv = KFold(int(cv), shuffle=True, random_state=random_state)
+        order = canonical_order(space, y)
+        folds = KFold(int(cv), shuffle=True, random_state=random_state).split(order)
+        return [Split(np.sort(order[test]), None) for _, test in folds]
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise TypeError(f"cv must be None, a number of folds, a splitter or an iterable of (train, test); got {cv!r}.")
     if hasattr(cv, "get_metadata_routing") and cv.get_metadata_routing().consumes("split", ["groups"]):

@@ -16,6 +16,7 @@ _columns = load("_sums.columns")
 MAX_POINTS = 2**31 - 1  # row numbers are sorted as 32-bit integers
 _SAMPLE = 2048
 _TIED = 8  # rows for each distinct one, from which merging them pays
+_LEAVES_AT_ONCE = 2**20 // builder.LEAF_SIZE  # so that Ctrl-C lands
 _NO_OVERFLOW = 2.0**-32
 _CHUNK_DOUBLES = 2**14  # stays in cache while each of its columns is summarised
 
@@ -54,8 +55,10 @@ class Tree(NamedTuple):
 def pack(columns: list[np.ndarray], order: np.ndarray, threads: int) -> np.ndarray:
     """Columns in the layout of a tree's leaves."""
     leaves = aligned(-(-len(order) // builder.LEAF_SIZE), len(columns), builder.LEAF_SIZE)
-    for slot, column in enumerate(columns):
-        builder.pack(column, order, leaves, slot, threads_for(2 * len(order), threads))
+    for first in range(0, len(leaves), _LEAVES_AT_ONCE):
+        rows = order[first * builder.LEAF_SIZE :][: _LEAVES_AT_ONCE * builder.LEAF_SIZE]
+        for slot, column in enumerate(columns):
+            builder.pack(column, rows, leaves[first:][:_LEAVES_AT_ONCE], slot, threads_for(2 * len(rows), threads))
     return leaves
 
 
