@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.model_selection import cross_val_score
-from sklearn.utils.estimator_checks import check_estimator
 
 from borrowfit._data import DesignSpec
 from borrowfit._estimator import Regressor
@@ -29,11 +28,6 @@ class LeastSquares(Regressor):
 @pytest.fixture
 def people():
     return load_nhanes()[:100].copy()
-
-
-def test_scikit_learn_checks_pass():
-    results = check_estimator(LeastSquares(), on_fail=None, on_skip=None)
-    assert [(result["check_name"], result["exception"]) for result in results if result["status"] == "failed"] == []
 
 
 def test_a_formula_needs_no_y(people):

@@ -3,11 +3,12 @@
 import argparse
 import re
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, parallel_config
 
 import borrowfit as bf
 
@@ -17,6 +18,7 @@ def read_options(description: str | None, replicates: int, named: bool = False) 
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--replicates", type=int, default=replicates, help="simulated studies for each row")
     parser.add_argument("--jobs", type=int, default=-1, help="joblib's n_jobs")
+    parser.add_argument("--scheduler", help="the address of a Dask scheduler, to run on its cluster")
     parser.add_argument("--seed", type=int, default=0)
     if named:
         parser.add_argument("--only", default="", help="a regular expression for the names of the rows to run")
@@ -30,7 +32,16 @@ def chosen(rows: Mapping[str, Any], options: argparse.Namespace) -> list[tuple[s
 def replicate(trial: Callable[..., Any], options: argparse.Namespace, *arguments: Any) -> np.ndarray:
     """Stack `trial(rng, *arguments)`. Each replicate has its own stream, so the number of jobs changes nothing."""
     streams = np.random.default_rng(options.seed).spawn(options.replicates)
-    return np.array(Parallel(n_jobs=options.jobs)(delayed(_quietly)(trial, rng, *arguments) for rng in streams))
+    with _cluster(options.scheduler) if options.scheduler else nullcontext():
+        return np.array(Parallel(n_jobs=options.jobs)(delayed(_quietly)(trial, rng, *arguments) for rng in streams))
+
+
+@contextmanager
+def _cluster(scheduler: str) -> Iterator[None]:
+    from distributed import Client
+
+    with Client(scheduler), parallel_config(backend="dask"):
+        yield
 
 
 def _quietly(trial: Callable[..., Any], *arguments: Any) -> Any:
