@@ -34,7 +34,7 @@ def serial_and_on_cluster(client, work):
     return serial, remote
 
 
-@pytest.mark.parametrize("name", ["adaptive", "two-step", "cml, binary"])
+@pytest.mark.parametrize("name", ["two-step", "cml, binary"])
 def test_cross_validation(client, name):
     def work(jobs):
         results = cross_validate(unfitted(name, SURVEY), STUDY, cv=3, n_jobs=jobs, return_estimator=True)

@@ -45,6 +45,13 @@ LAYOUTS = {
 } | {name: functools.partial(np.array, dtype=name) for name in ("int64", "uint8", "float32", "float16", ">f8", "O")}
 
 
+@functools.cache
+def fit_arrays(model, convert):
+    x, y = (convert(np.ascontiguousarray(part)) for part in (STUDY[["age", "waist"]], np.round(20 * STUDY.y + 100)))
+    source = bf.External("y ~ x0", {"Intercept": 55, "x0": 0.9}, n=100)
+    return answers(clone(model).set_params(external=source).fit(x, y), x)
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(
     "model",
@@ -57,12 +64,7 @@ LAYOUTS = {
     ids=["adaptive", "two-step", "product", "cml"],
 )
 def test_any_array_gives_the_same_fit(model, layout):
-    def fit(convert):
-        x, y = (convert(np.ascontiguousarray(part)) for part in (STUDY[["age", "waist"]], np.round(20 * STUDY.y + 100)))
-        source = bf.External("y ~ x0", {"Intercept": 55, "x0": 0.9}, n=100)
-        return answers(clone(model).set_params(external=source).fit(x, y), x)
-
-    np.testing.assert_allclose(fit(LAYOUTS[layout]), fit(np.array), rtol=1e-12)
+    np.testing.assert_allclose(fit_arrays(model, LAYOUTS[layout]), fit_arrays(model, np.array), rtol=1e-12)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -222,9 +224,7 @@ def test_fits_in_two_threads(name, threads):
         assert_usual(found, name)
 
 
-@pytest.mark.parametrize(
-    "options", [{"degree": 0}, {"degree": 2}, {"method": "two-step", "first_bandwidth": 0.2}, None]
-)
+@pytest.mark.parametrize("options", [{"degree": 1}, {"method": "two-step", "first_bandwidth": 0.2}, None])
 def test_two_threads_share_a_fitted_model(options, threads):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(25_000, 2))

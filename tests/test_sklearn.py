@@ -85,7 +85,7 @@ def scores_by_hand(model):
     return [clone(model).fit(STUDY.iloc[train]).score(STUDY.iloc[test]) for train, test in KFold(3).split(STUDY)]
 
 
-@each_estimator
+@pytest.mark.parametrize("name", ["kernel", "two-step", "adaptive, binary", "cml, binary"])
 def test_cross_validation_needs_no_y(name):
     model = unfitted(name, SURVEY)
     np.testing.assert_array_equal(cross_val_score(model, STUDY, cv=3, error_score="raise"), scores_by_hand(model))
