@@ -1,36 +1,27 @@
-"""`KernelRegressor`, and all that `CKRegressor` shares with it."""
+"""`KernelRegressor`: from its options and a sample to a fit. `CKRegressor` builds on it."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from borrowfit._data import CovariateSpec, Sample, Table
-from borrowfit._errors import BandwidthWarning, EmptyWindowWarning, warn
-from borrowfit._estimator import Regressor, normal_quantile
+from borrowfit._data import CovariateSpec, Sample
 from borrowfit._external import Constraint
-from borrowfit._native.arrays import all_finite, copied
-from borrowfit._summary import Summary
+from borrowfit._native.arrays import copied
 from borrowfit._sums.kernel_sum import checked_tol
 from borrowfit._sums.kernels import kernel_named
 
-from . import undersmooth
-from .adaptive import Fitted, fit_average, fit_single
+from .adaptive import fit_average, fit_single
 from .averaging import Averager
 from .embedding import Training
+from .fitted import FittedKernel
 from .ladder import degrees_for
-from .limits import Interval, symmetric, wilson, within
-from .mixture import Mixture
 from .options import check_size, read_bandwidths, read_degree, read_grid, read_rule
-from .pilot import LARGE_SAMPLE
-from .refits import transformer_variance
 from .selection import Selector
 from .space import Smoother
 
 
-class KernelRegressor(Regressor):
+class KernelRegressor(FittedKernel):
     """Kernel regression of a response on continuous and categorical covariates.
 
     Parameters
@@ -153,180 +144,3 @@ class KernelRegressor(Regressor):
 
     def _given(self, bandwidth: Any, name: str, selector: Selector) -> tuple[float, ...]:
         return read_bandwidths(bandwidth, name, self._embedding, selector.space)
-
-    def _keep(self, fitted: Fitted) -> None:
-        model, trials, self._robust = fitted
-        embedding, heaviest = self._embedding, model.components[0].smoother
-        self._model, self._trials, self.transformer_ = model, trials, embedding.transformer
-        if trials is not None and len(model.space) > LARGE_SAMPLE:
-            # Beside a search, building the grids costs little, and the first prediction is then as quick as the rest.
-            model.predict(model.space.cloud.points[:1])
-        self.bandwidth_, self.degree_ = np.array(heaviest.bandwidths)[embedding.columns], heaviest.degree
-        reached = np.flatnonzero(False if trials is None else trials.on_bound)
-        self.on_bound_ = [name for name, i in zip(embedding.names, embedding.columns, strict=True) if i in reached]
-        # A rule of our own may smooth a covariate away or skip a step on purpose.
-        if self.on_bound_ and isinstance(self.bandwidth, str) and self.bandwidth != "auto":
-            warn(
-                f"The best bandwidth for {', '.join(self.on_bound_)} is on a bound of the search; see cv_results_. The "
-                "widest means that the covariate needs no local fit, and the narrowest suggests repeated rows.",
-                BandwidthWarning,
-            )
-
-    def _by_covariate(self, prefix: str, bandwidths: Any) -> dict[str, np.ndarray]:
-        columns = np.array(bandwidths)[:, self._embedding.columns].T
-        return {f"{prefix}_{name}": column for name, column in zip(self._embedding.names, columns, strict=True)}
-
-    @property
-    def components_(self) -> pd.DataFrame:
-        self._require_fit()
-        _, smoothers, weights, around = zip(*self._model.components, strict=True)
-        bandwidths, degrees = zip(*smoothers, strict=True)
-        columns = self._by_covariate("bandwidth", bandwidths) | {"degree": degrees, "weight": weights}
-        return pd.DataFrame(columns | ({"around_trend": around} if any(around) else {}))
-
-    @property
-    def cv_results_(self) -> pd.DataFrame | None:
-        self._require_fit()
-        if (trials := self._trials) is None:
-            return None
-        firsts = (
-            {} if trials.first_bandwidths is None else self._by_covariate("first_bandwidth", trials.first_bandwidths)
-        )
-        candidates = {"degree": trials.degrees} | firsts | self._by_covariate("bandwidth", trials.bandwidths)
-        candidates |= {} if trials.around_trend is None else {"around_trend": trials.around_trend}
-        table = pd.DataFrame(candidates | {"mean_squared_error": trials.errors})
-        return table.sort_values(list(candidates), ignore_index=True)
-
-    def summary(self) -> pd.DataFrame:
-        """Return `components_`, which prints with notes on the fit and on any sources."""
-        table = self.components_
-        units = "standard deviations" if self.standardize else "the data's units"
-        notes = [f"{len(self._y)} rows, {self._model.space.kernel.name} kernel, bandwidths in {units}.", *self._notes()]
-        return Summary.of({name: column.to_numpy() for name, column in table.items()}, table.index, notes)
-
-    def _notes(self) -> list[str]:
-        return []
-
-    def _predict(self, table: Table) -> np.ndarray:
-        return _counting_empty(self._model.predict(self._points(table)))
-
-    def _points(self, table: Table) -> np.ndarray:
-        """A search ignores a constant column, and a query off its value would spoil the other columns' polynomial."""
-        points = self._embedding.points(table)
-        return points if self._trials is None else self._model.space.pinned(points)
-
-    def gradient(self, X: Any) -> np.ndarray:
-        """Return the derivative of `predict` along each continuous covariate, in the data's units.
-
-        A term such as ``np.log(x)`` is differentiated by x, and one of several variables by the term itself.
-        """
-        self._require_fit()
-
-        def slopes(table: Table) -> np.ndarray:
-            along_space = self._model.gradient(self._points(table))
-            return self._embedding.pull_back(table, _counting_empty(along_space))
-
-        return self._by_row(X, slopes, self._embedding.spec.n_continuous)
-
-    def predict_ci(
-        self,
-        X: Any,
-        level: float = 0.95,
-        method: str = "robust",
-        *,
-        c_b: float | None = None,
-        c_l: float | None = None,
-        variance: str | None = None,
-        variance_bandwidth: Any = None,
-    ) -> pd.DataFrame:
-        """Return an estimate of the mean at each row of X, with its standard error and confidence limits.
-
-        Parameters
-        ----------
-        method : {"robust", "undersmooth"}
-            "robust" centres on a bias-corrected estimate, which can differ from `predict`, and takes no constants.
-            "undersmooth" is Dai and Shao's section 2.4, to which the other options belong.
-        c_b, c_l : float
-            The factors that narrow b, by default 0.8, and the two-step method's l, by default 1.
-        variance : {"local", "constant"}
-            Whether the noise's variance is smoothed from the squared residuals, the default, or is their mean.
-        variance_bandwidth : as `bandwidth`
-            For that smoothing; b by default.
-        """
-        self._require_fit()
-        quantile = normal_quantile(level)
-        if not self._has_intervals():
-            raise ValueError("kernel='gaussian4' has no intervals. For low bias, use kernel='gaussian' with degree=2.")
-        if len(self._y) == 1:
-            raise ValueError("One row (n_samples=1) says nothing of the noise, so it gives no interval. Use predict.")
-        interval = None
-        if method == "undersmooth":
-            interval = self._undersmoothed(quantile, c_b, c_l, variance, variance_bandwidth)
-        elif method != "robust":
-            raise ValueError(f"method must be 'robust' or 'undersmooth'; got {method!r}.")
-        elif any(option is not None for option in (c_b, c_l, variance, variance_bandwidth)):
-            raise ValueError("c_b, c_l, variance and variance_bandwidth belong to method='undersmooth'. Add that.")
-
-        def compute(table: Table) -> Interval:
-            points, extra = self._embedding.points(table), np.zeros(1)
-            if interval is None and self._training is not None:
-                extra = transformer_variance(self._training, self._model.components[0].smoother, table, self._tol)
-            columns = interval(points) if interval else self._robust.interval(points, quantile, self._binary, extra)
-            _counting_empty(columns[2])
-            return within(columns, self._model.limits)
-
-        return self._interval_frame(X, compute)
-
-    def _has_intervals(self) -> bool:
-        return self._model.space.kernel.positive
-
-    def _undersmoothed(
-        self, quantile: float, c_b: Any, c_l: Any, variance: Any, variance_bandwidth: Any
-    ) -> Callable[[np.ndarray], Interval]:
-        model, space = self._model, self._model.space
-        fit, smoother, *_ = model.components[0]
-        if len(model.components) > 1 or model.trend or smoother.degree == 2:
-            raise ValueError(
-                "method='undersmooth' needs one smoother of degree 0 or 1. Fit with bandwidth='cv', or omit method."
-            )
-        if variance not in (None, "local", "constant"):
-            raise ValueError(f"variance must be 'local' or 'constant'; got {variance!r}.")
-        if self._binary and not (variance is None and variance_bandwidth is None):
-            raise ValueError("A 0/1 response's variance follows from its mean. Omit variance and variance_bandwidth.")
-        bandwidths = None if variance == "constant" else smoother.bandwidths
-        if variance_bandwidth is not None:
-            if bandwidths is None:
-                raise ValueError("variance_bandwidth does not apply to variance='constant'. Remove one of them.")
-            bandwidths = read_bandwidths(variance_bandwidth, "variance_bandwidth", self._embedding, space)
-        c_b = undersmooth.read_constant(c_b, "c_b", 0.8)
-        narrow, ratios = self._narrowed(undersmooth.narrowed(smoother, c_b, space.p), c_l)
-
-        def interval(points: np.ndarray) -> Interval:
-            targets, estimate = space.targets(points), narrow.predict(points)
-            unit = undersmooth.unit_variance(fit, smoother.bandwidths, c_b, ratios, targets, self._tol)
-            # The asymptotic variance vanishes as a window outgrows the data, but no fit beats an overall mean.
-            floor = self._robust.least_variance
-            if self._binary:
-                return wilson(estimate, np.maximum(unit, floor / (self._y.var() or 1)), quantile)
-            residuals = self._y - model.predict(space.cloud.points)
-            noise = undersmooth.noise_variance(space, residuals, bandwidths, targets, self._tol)
-            return symmetric(estimate, np.maximum(np.maximum(noise, 1e-300) * unit, floor), quantile)
-
-        return interval
-
-    def _narrowed(self, smoother: Smoother, c_l: Any) -> tuple[Mixture, np.ndarray]:
-        """The model with this last smoother, and l / b for each continuous column."""
-        if c_l is not None:
-            raise ValueError("c_l applies to CKRegressor(method='two-step') only. Remove it.")
-        component = self._model.components[0]._replace(smoother=smoother)
-        return replace(self._model, components=(component,)), np.zeros(self._model.space.p)
-
-
-def _counting_empty(values: np.ndarray) -> np.ndarray:
-    if not all_finite(values) and (empty := np.count_nonzero(np.isnan(values.reshape(len(values), -1)[:, :1]))):
-        warn(
-            f"{empty} of {len(values)} rows have no weight in their kernel's window, and get NaN. Widen the bandwidth, "
-            "or use kernel='gaussian', which has an answer everywhere.",
-            EmptyWindowWarning,
-        )
-    return values
