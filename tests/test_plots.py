@@ -47,6 +47,10 @@ def test_a_curve_averages_over_the_rows_or_draws_each_value():
     assert [label.get_text() for label in ax.get_xticklabels()] == ["female", "male"]
 
 
+def case_control():
+    return bf.CMLRegressor("diabetes ~ age", family="binomial", design="case-control", prevalence=0.16).fit(STUDY)
+
+
 def other_fits():
     x, y = STUDY[["age", "waist"]].to_numpy(), STUDY["sbp"].to_numpy()
     labelled = STUDY.assign(diabetes=STUDY["diabetes"].map({0: "no", 1: "yes"}))
@@ -114,6 +118,9 @@ def test_sensitivity_runs_from_the_fit_to_the_study_alone(model, options):
     assert abs(refitted[-1] - alone[0]) < 0.2 * abs(refitted[0] - alone[0])
     if "term" in options:
         assert refitted[0] == pytest.approx(model.params_["age"])
+    if model is CK:
+        typical = {"age": [STUDY["age"].median()], "waist": STUDY["waist"].median(), "sex": STUDY["sex"].mode()}
+        assert refitted[0] == pytest.approx(model.predict(typical)[0])
     assert model.external in (LINE, REGISTRY)
 
 
@@ -130,14 +137,20 @@ def test_a_large_fit_needs_its_rows_again(monkeypatch):
     ("draw", "message"),
     [
         (lambda: bf.plots.curve(CK, "height"), "no covariate 'height'"),
-        (lambda: bf.plots.curve(CK, "age", at={"age": 3}), "horizontal axis"),
+        (lambda: bf.plots.curve(CK, "age", at={"age": 3}), "on an axis"),
+        (lambda: bf.plots.surface(CK, at={"sex": ["male", "female"]}), "one value"),
+        (lambda: bf.plots.curve(CK, data=STUDY[["sbp", "age"]]), "no column 'waist'"),
+        (lambda: bf.plots.curve(case_control(), average=True), "do not represent"),
+        (lambda: bf.plots.sensitivity(case_control()), "known prevalence"),
+        (lambda: bf.plots.sensitivity(CML, heterogeneity=0.1), "must be a list"),
+        (lambda: bf.plots.forest(bf.CMLRegressor("sbp ~ age").fit(STUDY), exponentiate=True), "not logarithms"),
         (lambda: bf.plots.curve(bf.CKRegressor()), "not fitted"),
         (lambda: bf.plots.curve(STUDY), "fitted borrowfit regressor"),
         (lambda: bf.plots.surface(CK, "age", "sex"), "two continuous"),
         (lambda: bf.plots.forest(CK), "CMLRegressor"),
         (lambda: bf.plots.cv(CML), "searched for"),
         (lambda: bf.plots.compatibility(bf.CMLRegressor("sbp ~ age").fit(STUDY)), "external information"),
-        (lambda: bf.plots.sensitivity(CML, "height"), "no term 'height'"),
+        (lambda: bf.plots.sensitivity(CML, "height"), "the term 'height'"),
     ],
 )
 def test_a_plot_that_does_not_apply_says_why(draw, message):

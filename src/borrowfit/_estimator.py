@@ -60,6 +60,7 @@ class Regressor(RegressorMixin, BaseEstimator, ABC):
     n_threads: int | None
     progress: bool | str
     _formula: Formula
+    _rows_note: str
     _kept_rows: KeptRows | None
 
     @abstractmethod
@@ -108,6 +109,7 @@ class Regressor(RegressorMixin, BaseEstimator, ABC):
         unfitted = set(vars(draft))
         draft._formula, draft._input_names = formula, table.names
         draft.n_features_in_, draft.n_dropped_ = len(table.names), sample.n_dropped
+        draft._rows_note = f"{len(sample.y):,} rows" + f" ({sample.n_dropped:,} more dropped)" * bool(sample.n_dropped)
         draft.response_labels_ = sample.labels
         draft._kept_rows = None
         if len(sample.y) <= _MOST_KEPT_ROWS:

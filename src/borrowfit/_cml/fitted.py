@@ -110,7 +110,9 @@ class FittedModel(Borrower):
             self.params_.to_numpy(), self.cov_.to_numpy(), *self._internal, quantile, exponentiate
         )
         notes = [_UNIDENTIFIED.format(listing(self._withheld))] * bool(self._withheld)
-        return Summary.of(columns, self.params_.index, self._borrowing_notes() + notes)
+        notes += ["Standard errors are on the log scale."] * bool(exponentiate)
+        model = f"{self._family.name.capitalize()} model with the {self._family.link.name} link, on {self._rows_note}."
+        return Summary.of(columns, self.params_.index, [model, *self._borrowing_notes(), *notes])
 
     def contrast(self, weights: Mapping[str, float], level: float = 0.95, exponentiate: bool = False) -> pd.Series:
         """Return `estimate, se, z, pvalue, lower, upper` for a weighted sum of coefficients, as in `{"age": 10}`."""

@@ -44,6 +44,8 @@ class Compatibility:
         return pd.DataFrame(self._columns, index=pd.MultiIndex.from_tuples(self._labels, names=["source", "term"]))
 
     def __str__(self) -> str:
+        if not self.df:
+            return "nothing to test"
         return f"chi-square {self.statistic:.3g} on {self.df} df, p = {self.pvalue:.2g}"
 
 

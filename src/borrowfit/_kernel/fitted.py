@@ -82,7 +82,10 @@ class FittedKernel(Regressor):
         """Return `components_`, which prints with notes on the fit and on any sources."""
         table = self.components_
         units = "standard deviations" if self.standardize else "the data's units"
-        notes = [f"{len(self._y)} rows, {self._model.space.kernel.name} kernel, bandwidths in {units}.", *self._notes()]
+        notes = [
+            f"Kernel {self._model.space.kernel.name!r} on {self._rows_note}, with bandwidths in {units}.",
+            *self._notes(),
+        ]
         return Summary.of({name: column.to_numpy() for name, column in table.items()}, table.index, notes)
 
     def _notes(self) -> list[str]:

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from .._estimator import normal_quantile
-from .._external import External
 from ._axes import BAND, GUIDE, INTERNAL, axes, plain
-from ._rows import Rows, require_fit
+from ._rows import Rows, require_fit, sources_of
 
 _BORROWING = "a fit with external information"
 
@@ -56,7 +55,7 @@ def compatibility(model: Any, *, ax: Any = None) -> Any:
     ax.set_yticks(places, [plain(f"{source}: {term}" if several else term) for source, term in table.index])
     ax.set(ylim=(len(table) - 0.5, -0.5), xlabel="study's value less the reported one, in standard errors")
     ax.set_title(str(model.compatibility_), fontsize="medium")
-    ax.legend(frameon=False)
+    ax.legend()
     return ax
 
 
@@ -70,7 +69,7 @@ def sensitivity(
     data: Any = None,
     ax: Any = None,
 ) -> Any:
-    """Refit with ever more `heterogeneity` in every external term, and draw an estimate with its interval.
+    """Refit with ever larger `heterogeneity` for every external term, in place of its own, and draw an estimate.
 
     Parameters
     ----------
@@ -82,26 +81,30 @@ def sensitivity(
         Draw the mean at these covariates instead, as is always done for a `CKRegressor`. The others are as for `curve`.
     """
     require_fit(model, "compatibility_", _BORROWING)
+    if not (sources := sources_of(model)):
+        raise ValueError("A known prevalence has no heterogeneity. Give it as a source, with External.from_means.")
     if model.method == "two-step":
         raise ValueError("The two-step method takes external values as exact. Fit with method='adaptive'.")
     rows, of_mean = Rows(model, data), at is not None or not hasattr(model, "params_")
     if of_mean and term is not None:
         raise ValueError("term applies to a CMLRegressor's coefficients, and not with at=. Remove it.")
     if not of_mean:
-        gains = model.summary()["variance_ratio"]
+        gains = model.summary().dropna(subset="estimate")["variance_ratio"].fillna(0)
         term = term or (gains.drop("Intercept", errors="ignore") if len(gains) > 1 else gains).idxmin()
         if term not in gains.index:
-            raise ValueError(f"The model has no term {term!r}. Choose among {gains.index.tolist()}.")
+            raise ValueError(f"The model has no estimate for the term {term!r}. Choose among {gains.index.tolist()}.")
     errors = model.compatibility_.table["se"]
     values = (
         np.append(0, np.geomspace(errors.min() / 30, errors.max() * 10, 14)) if heterogeneity is None else heterogeneity
     )
-    sources = [model.external] if isinstance(model.external, External) else model.external
+    if np.ndim(values) != 1 or not len(values):
+        raise ValueError("heterogeneity must be a list of standard deviations, such as [0, 0.05, 0.1].")
+    row = pd.DataFrame([rows.typical(at)])
 
     def estimate(fit: Any) -> pd.Series:
-        return (
-            fit.predict_ci(pd.DataFrame([rows.typical(at)]), level).iloc[0] if of_mean else fit.summary(level).loc[term]
-        )
+        if of_mean:
+            return fit.predict_ci(row, level).assign(estimate=fit.predict(row)).iloc[0]
+        return fit.summary(level).loc[term]
 
     found = pd.DataFrame(estimate(rows.refit(external=[s.with_heterogeneity(h) for s in sources])) for h in values)
     ax = axes(ax)

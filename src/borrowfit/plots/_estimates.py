@@ -1,17 +1,18 @@
 """What a model estimates."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ._axes import ABOVE, BAND, GUIDE, INTERNAL, axes, plain
-from ._rows import Rows, require_fit
+from ._rows import Rows, require_fit, sources_of
 
 _POINTS = 80
-_AVERAGED_ROWS = 200
+_AVERAGED_POINTS = 25  # each costs a prediction at every row
 
 
 def curve(
@@ -38,8 +39,8 @@ def curve(
         Values of the other covariates, which default to their medians or commonest levels. A list draws a curve for
         each value.
     average : bool
-        Average over the covariates that `at` leaves out, at up to 200 of the study's rows. The band is then the mean
-        of their bands, which is conservative.
+        Average over the study's rows for the covariates that `at` leaves out. The band is then the mean of the rows'
+        bands, which is conservative for the average over those rows.
     level : float or None
         None leaves the band out.
     internal : bool
@@ -49,44 +50,47 @@ def curve(
     """
     rows = Rows(model, data)
     (x,), at = rows.choose((x,)), dict(at or {})
-    if x in at:
-        raise ValueError(f"{x!r} is on the horizontal axis, so at cannot fix it.")
-    base, values = pd.DataFrame([rows.typical(None)]), rows.values(x, _POINTS)
-    if average:
-        base = rows.covariates.sample(min(_AVERAGED_ROWS, len(rows.covariates)), random_state=0)
-    borrows = getattr(model, "compatibility_", None) is not None
+    rows.require(list(at))
+    _refuse_fixed(at, x)
+    if average and getattr(model, "design", "random") != "random":
+        raise ValueError("A case-control sample's rows do not represent the population. Use at=, not average=True.")
+    base = rows.covariates if average else pd.DataFrame([rows.typical(None)])
+    values, borrows = rows.values(x, _AVERAGED_POINTS if average else _POINTS), bool(sources_of(model))
     alone = rows.refit(**changes) if internal and borrows and (changes := model._without_external()) else None
     choices = {name: list(value) if np.ndim(value) else [value] for name, value in at.items()}
     categorical, ax = rows.is_categorical(x), axes(ax)
     places = np.arange(len(values)) if categorical else values
     dots = {"marker": "o", "linestyle": ""} if categorical else {}
 
-    def averaged(found: Any) -> np.ndarray:
-        return np.reshape(np.asarray(found), (len(values), len(base))).mean(axis=1)
+    def averaged(predict: Callable[[pd.DataFrame], Any], fixed: dict[str, Any]) -> Any:
+        if average:
+            return pd.DataFrame(pd.DataFrame(predict(base.assign(**fixed, **{x: v}))).mean() for v in values)
+        return pd.DataFrame(predict(base.iloc[[0] * len(values)].assign(**fixed, **{x: values})))
 
     for i, chosen in enumerate(itertools.product(*choices.values())):
         fixed = dict(zip(choices, chosen, strict=True))
-        targets = pd.concat([base] * len(values)).assign(**fixed, **{x: np.repeat(values, len(base))})
         name = label or ("with external information" if borrows else "estimate")
         if varied := _describe({key: value for key, value in fixed.items() if len(choices[key]) > 1}):
             name = f"{label}, {varied}" if label else varied
-        (line,) = ax.plot(places, averaged(model.predict(targets)), label=plain(name), **dots)
+        (line,) = ax.plot(places, averaged(model.predict, fixed)[0], label=plain(name), **dots)
         if level is not None and model._has_intervals():
-            limits = model.predict_ci(targets, level)
+            limits = averaged(partial(model.predict_ci, level=level), fixed)
             shade = ax.vlines if categorical else ax.fill_between
             style = BAND | ({"linewidth": 8} if categorical else {})
-            shade(places, averaged(limits["lower"]), averaged(limits["upper"]), color=line.get_color(), **style)
+            shade(places, limits["lower"], limits["upper"], color=line.get_color(), **style)
         if alone is not None:
             style = INTERNAL | dots | {"fillstyle": "none"} | ({"color": line.get_color()} if varied else {})
-            ax.plot(places, averaged(alone.predict(targets)), label=None if i else "study alone", **style)
+            ax.plot(places, averaged(alone.predict, fixed)[0], label=None if i else "study alone", **style)
     if categorical:
         ax.set_xticks(places, [plain(value) for value in values])
         ax.set_xlim(-0.5, len(values) - 0.5)
-    held = {name: value for name, value in rows.typical(at).items() if name != x and np.ndim(value) == 0}
+    single = {name: value for name, value in at.items() if np.ndim(value) == 0}
+    held = {name: value for name, value in rows.typical(single).items() if name != x and name not in at.keys() - single}
     title = _describe({name: value for name, value in held.items() if name in at or not average})
     _finish(ax, x, rows.response, ", ".join(filter(None, [title, "averaged over the rest" * average])))
     if len(ax.get_legend_handles_labels()[1]) > 1:
-        ax.legend(frameon=False)
+        # A frame keeps the legend's dots from passing for estimates.
+        ax.legend(frameon=categorical)
     return ax
 
 
@@ -107,6 +111,7 @@ def surface(
     x, y = rows.choose((x, y))
     if x == y or rows.is_categorical(x) or rows.is_categorical(y):
         raise ValueError(f"A surface needs two continuous covariates; got {x!r} and {y!r}. Use curve, with at=.")
+    _refuse_fixed(at or {}, x, y)
     held = {name: value for name, value in rows.typical(at).items() if name not in (x, y)}
     across, up = np.meshgrid(rows.values(x, _POINTS), rows.values(y, _POINTS))
     means, ax = model.predict(pd.DataFrame(held | {x: across.ravel(), y: up.ravel()})), axes(ax)
@@ -122,13 +127,14 @@ def forest(
 ) -> Any:
     """Draw a `CMLRegressor`'s coefficients and intervals, each above those from the study alone."""
     require_fit(model, "params_", "a CMLRegressor. For a kernel fit, use curve")
+    model._quantile(level, exponentiate)
     table, ax = model.summary(level).dropna(subset="estimate"), axes(ax)
     if not intercept and len(table) > 1:
         table = table.drop(index="Intercept", errors="ignore")
     places, scale = np.arange(len(table)), np.exp if exponentiate else np.asarray
     quantile = (table["upper"] - table["estimate"]) / table["se"]
     series = [("", "with external information", {"color": "C0"})]
-    if borrows := model.compatibility_ is not None:
+    if borrows := bool(sources_of(model)):
         series += [("internal_", "study alone", {"color": INTERNAL["color"], "markerfacecolor": "white"})]
     for i, (prefix, name, style) in enumerate(series):
         low, centre, high = (
@@ -149,6 +155,11 @@ def forest(
     if borrows:
         ax.legend(**ABOVE)
     return ax
+
+
+def _refuse_fixed(at: Mapping[str, Any], *varied: str) -> None:
+    if both := [name for name in varied if name in at]:
+        raise ValueError(f"{both[0]!r} is on an axis, so at cannot fix it.")
 
 
 def _describe(values: Mapping[str, Any]) -> str:

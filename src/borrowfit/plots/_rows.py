@@ -1,7 +1,7 @@
 """The rows behind a fit: where to evaluate it, and how to fit it again."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,8 @@ from sklearn.base import clone
 from .._data import as_table
 from .._errors import BandwidthWarning, ConflictWarning
 from .._estimator import KeptRows, Regressor
+from .._external import External
+from .._external.binding import as_sources
 
 _MOST_LEVELS = 2  # a numeric column with no more values than this is drawn as categories
 
@@ -20,10 +22,11 @@ class Rows:
         self.model, self.kept = model, model._kept_rows
         if data is not None:
             table = as_table(data)
+            table.require((*model._formula.variables, *model._predict_columns(), *([] if model.formula else ["y"])))
             frame = table.frame(table.names)
             self.kept = KeptRows(frame, None) if model.formula else KeptRows(frame.drop(columns="y"), frame["y"])
         if self.kept is None:
-            raise ValueError("A fit this large does not keep its rows. Pass them as data=, with the response.")
+            raise ValueError("A fit this large does not keep its rows. Pass a frame as data=, with the response.")
         self.names = list(dict.fromkeys((*model._formula.variables, *model._predict_columns())))
         self.covariates = self.kept.frame[self.names].dropna()
         response = model._formula.response
@@ -31,7 +34,7 @@ class Rows:
 
     def choose(self, given: tuple[str | None, ...]) -> list[str]:
         """These covariates, with the first continuous ones in place of None."""
-        self._require([name for name in given if name is not None])
+        self.require([name for name in given if name is not None])
         others = sorted((name for name in self.names if name not in given), key=self.is_categorical)
         if given.count(None) > len(others):
             raise ValueError(f"This plot needs {len(given)} covariates, and the model has only {self.names}.")
@@ -51,11 +54,13 @@ class Rows:
 
     def typical(self, at: Mapping[str, Any] | None) -> dict[str, Any]:
         """Each covariate's median or commonest level, unless `at` gives it."""
-        self._require(list(at or ()))
+        self.require(list(at or ()))
+        if several := [name for name, value in (at or {}).items() if np.ndim(value)]:
+            raise ValueError(f"at must give one value for {several[0]!r}. Only curve takes a list.")
         columns = self.covariates.items()
         return {name: c.mode()[0] if self.is_categorical(name) else c.median() for name, c in columns} | dict(at or {})
 
-    def _require(self, names: list[str]) -> None:
+    def require(self, names: list[str]) -> None:
         if unknown := [name for name in names if name not in self.names]:
             raise ValueError(f"The model has no covariate {unknown[0]!r}. Choose among {self.names}.")
 
@@ -77,3 +82,7 @@ def require_fit(model: Any, attribute: str = "predict", kind: str = "") -> None:
     model._require_fit()
     if getattr(model, attribute, None) is None:
         raise ValueError(f"This plot needs {kind}.")
+
+
+def sources_of(model: Regressor) -> Sequence[External]:
+    return as_sources(getattr(model, "external", None))
