@@ -75,6 +75,7 @@ sources = [
   '_glm/curves.pxd',
   '_glm/elementary.pxd',
   '_glm/tiles.pxd',
+  '_glm/weigh.pxd',
   '_native/simd.pxd',
   '_sums/lattice.pxd',
   '_sums/layout.pxd',
