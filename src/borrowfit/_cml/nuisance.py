@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from .._external import Moments
-from .._glm.fit import GLMFit
+from .._glm.fit import GLMFit, pilot_step
 from .population import Population
 from .refit import Refit, solve_symmetric
 from .selection import Selection
@@ -19,7 +19,6 @@ _LOG_SHARE_SD = 1.0
 # The reported values identify a shift in the log odds if they carry this share of what the rows would say about it.
 _INFORMATIVE = 0.02
 _MAX_STEPS = 25
-_PILOT_ROWS = 8000
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ class Nuisance:
 def locate(selection: Selection, population: Population, internal: GLMFit, moments: Moments) -> Nuisance:
     """The selection under which the refitted external models come nearest to the standardized `moments`."""
     n = len(population.rows.x)
-    if (step := n // _PILOT_ROWS | 1) > 3:
+    if step := pilot_step(n):
         pilot = population.thinned(step), moments.subset(np.arange(0, n, step))
         mean, _ = replace(pilot[0], observed=True).means(np.zeros(population.width))
         # A pilot that lacks a rare level, or a stratum's cases, cannot speak for the rest.

@@ -14,26 +14,21 @@ its covariance with any statistic of them is shared[j] times that of the same co
 takes that dependence out.
 """
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeGuard
+from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from .._data import Table
-from .._errors import ConvergenceError
 from .._glm.columns import gram_of, pieces_of
 from .._glm.row_sums import Constraint, MomentSums, moment_sums
 from .case_control import CaseControlEquations, selected_meat
 from .equations import Equations, ScoreEquations, own_means
+from .roots import is_built_in, newton, root_from_afar
 from .uncertainty import Report
-
-_MAX_STEPS = 100
-# Enough rows for a start from which Newton's method converges quadratically.
-_PILOT_ROWS = 8000
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +109,7 @@ class Moments:
     def pieces(self) -> Iterator[tuple[slice, "Moments"]]:
         """A few rows at a time. A user's function is called once, on whole columns."""
         parts: list[Any] = pieces_of(len(self))
-        if len(parts) < 2 or not all(_is_built_in(block.equations) for block in self.blocks):
+        if len(parts) < 2 or not all(is_built_in(block.equations) for block in self.blocks):
             yield slice(None), self
             return
         for rows in parts:
@@ -203,7 +198,7 @@ class Moments:
                     basis[np.ix_(own, own)] = np.linalg.inv(np.linalg.qr(equations.root[:, own], mode="r"))
                     equations = equations.rebased(basis)
                 first = np.linalg.solve(basis, theta[block.columns])
-                solver = _from_afar if start is None else _newton
+                solver = root_from_afar if start is None else newton
                 theta[block.columns] = basis @ solver(equations, first, own, mu, weights)
         return theta
 
@@ -282,60 +277,3 @@ class Moments:
 def added(totals: Iterable[tuple]) -> list[np.ndarray]:
     """The pieces' sums, added up place by place."""
     return [np.sum(parts, axis=0) for parts in zip(*totals, strict=True)]
-
-
-def _is_built_in(equations: Equations) -> TypeGuard[ScoreEquations | CaseControlEquations]:
-    return isinstance(equations, ScoreEquations | CaseControlEquations)
-
-
-def _total_and_jacobian(
-    equations: Equations, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None
-) -> tuple[np.ndarray, Callable[[], np.ndarray]]:
-    """The Jacobian is put off until it is wanted, unless the same pass gives both."""
-    if _is_built_in(equations):
-        total, jacobian = equations.sums(theta, mu, weights)
-        return total, lambda: jacobian
-    return equations.total(theta, mu, weights), lambda: equations.jacobian(theta, mu, weights)
-
-
-def _from_afar(
-    equations: Equations, theta: np.ndarray, free: np.ndarray, mu: np.ndarray, weights: np.ndarray | None
-) -> np.ndarray:
-    """`_newton` from the root for a few thousand rows of a large sample, or else from the equations' own guess."""
-    if len(mu) > 4 * _PILOT_ROWS and not equations.linear and _is_built_in(equations):
-        rows = np.arange(0, len(mu), len(mu) // _PILOT_ROWS | 1)
-        few, few_mu, few_weights = equations.subset(rows), mu[rows], None if weights is None else weights[rows]
-        # A rare level or outcome can defeat the pilot alone, or send its root far along a flat direction.
-        with suppress(ConvergenceError, ValueError):
-            near = _newton(few, few.guess(few_mu, theta, free), free, few_mu, few_weights)
-            if np.linalg.cond(few.jacobian(near, few_mu, few_weights)[np.ix_(free, free)]) < 1e3:
-                return _newton(equations, near, free, mu, weights)
-    return _newton(equations, equations.guess(mu, theta, free), free, mu, weights)
-
-
-def _newton(
-    equations: Equations, theta: np.ndarray, free: np.ndarray, mu: np.ndarray, weights: np.ndarray | None
-) -> np.ndarray:
-    """Newton's method with step halving, on parameters that are free of units."""
-    whole, slope = _total_and_jacobian(equations, theta, mu, weights)
-    sizes = (mu[rows] if weights is None else mu[rows] * weights[rows] for rows in pieces_of(len(mu)))
-    size = 1.0 if equations.linear else sum(np.abs(part).sum() for part in sizes) or 1.0
-    for _ in range(_MAX_STEPS):
-        total, jacobian = whole[free], slope()[np.ix_(free, free)]
-        if not np.isfinite(jacobian).all():
-            break
-        step = np.zeros_like(theta)
-        step[free] = -np.linalg.lstsq(jacobian, total, rcond=1e-13)[0]
-        # The second test ends the drift towards an infinite root, as for a level with no events.
-        if equations.linear or np.abs(step).max() <= 1e-7 * np.abs(theta).max() or np.abs(total).max() <= 1e-12 * size:
-            return theta + step
-        for _ in range(_MAX_STEPS):
-            with np.errstate(all="ignore"):
-                whole, slope = _total_and_jacobian(equations, theta + step, mu, weights)
-                if whole[free] @ whole[free] < total @ total:
-                    break
-            step /= 2
-        else:
-            break
-        theta = theta + step
-    raise ConvergenceError("The external model cannot be fitted to these rows. Check its family, link and units.")

@@ -66,6 +66,11 @@ def fit_sample(sample: Observations, basis: Basis, terms: Sequence[str], sandwic
     return GLMFit(coef, dispersion * bread, dispersion, n_iter)
 
 
+def pilot_step(n_rows: int) -> int | None:
+    """The stride that thins a large sample for a start. It is odd, so that alternating rows are both seen."""
+    return n_rows // _PILOT_ROWS | 1 if n_rows >= 4 * _PILOT_ROWS else None
+
+
 def _start(sample: Observations, basis: Basis, terms: Sequence[str]) -> tuple[np.ndarray, RowSums]:
     """The fit to a few thousand rows of a large sample, or else the coefficients nearest to a constant mean."""
     assert sample.y is not None
@@ -73,10 +78,9 @@ def _start(sample: Observations, basis: Basis, terms: Sequence[str]) -> tuple[np
     mean = np.average(sample.y, weights=sample.weights)
     if mean in family.bounds:
         raise SeparationError(f"The response is {mean:g} in every row, so no model of it has a finite estimate.")
-    if n > 4 * _PILOT_ROWS and family.name != "gaussian":
+    if (step := pilot_step(n)) and family.name != "gaussian":
         # A rare level or outcome can defeat the pilot alone; the full fit then says what is wrong, if anything.
         with suppress(SeparationError, ConvergenceError):
-            step = n // _PILOT_ROWS | 1  # odd, so that alternating rows are both seen
             coef = _maximise(sample.thinned(step), replace(basis, gram=basis.gram / step), terms)[0]
             sums = row_sums(sample, coef)
             newton = _newton_step(sums)
