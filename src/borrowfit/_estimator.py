@@ -132,7 +132,9 @@ class Regressor(RegressorMixin, BaseEstimator, ABC):
         )
         if sample_weight is not None and sample.kept is not None:
             sample_weight = np.asarray(sample_weight)[sample.kept]
-        return float(r2_score(sample.y, self._predict(sample.table), sample_weight=sample_weight))
+        with self._working(".score"):
+            predictions = self._predict(sample.table)
+        return float(r2_score(sample.y, predictions, sample_weight=sample_weight))
 
     @contextmanager
     def _working(self, method: str) -> Iterator[None]:

@@ -114,7 +114,6 @@ def _working_variance(y: np.ndarray, fitted: np.ndarray, null: np.ndarray) -> np
         risk = null.clip(0.5 / len(y), 1 - 0.5 / len(y), out=null)
         return np.multiply(risk, np.subtract(1, risk, out=fitted), out=risk)
     residuals = np.subtract(y, fitted, out=fitted)
-    # A BLAS product would leave its threads spinning on the cores that the next pass needs.
     squares = np.einsum("i,i", residuals, residuals)
     if y.min() >= 0 and null.min() > 0 and y.max() > 0:
         return np.multiply(null, squares / y.sum(), out=null)

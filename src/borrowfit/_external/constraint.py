@@ -22,7 +22,7 @@ _MAX_ROUNDS = 50
 
 @dataclass(frozen=True, eq=False)
 class Constraint:
-    """Σ_i (basis_i μ_i − targets_i) = 0. Unreported terms are profiled out, to first order about their fit to `y`."""
+    """Σ_i basis_i μ_i = target_total. Unreported terms are profiled out, to first order about their fit to `y`."""
 
     moments: Moments
     y: np.ndarray

@@ -154,7 +154,8 @@ class FittedKernel(Regressor):
         def compute(table: Table) -> Interval:
             points, extra = self._embedding.points(table), np.zeros(1)
             if interval is None and self._training is not None:
-                extra = transformer_variance(self._training, self._model.components[0].smoother, table, self._tol)
+                heaviest = self._model.components[0].smoother
+                extra = transformer_variance(self._training, self._model.space, heaviest, table, self._tol)
             columns = interval(points) if interval else self._robust.interval(points, quantile, self._binary, extra)
             _counting_empty(columns[2])
             return within(columns, self._model.limits)

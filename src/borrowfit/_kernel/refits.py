@@ -8,17 +8,17 @@ from borrowfit._data import Table
 
 from .embedding import Training
 from .local_fit import LocalFit
-from .space import Smoother
+from .space import Smoother, Space
 from .splits import canonical_order
 
 _GROUPS = 10
 
 
-def transformer_variance(training: Training, smoother: Smoother, table: Table, tol: float) -> np.ndarray:
+def transformer_variance(training: Training, fitted: Space, smoother: Smoother, table: Table, tol: float) -> np.ndarray:
     """The grouped jackknife. Only the transformer loses each group, so the smoother's own variance is left out."""
     n, fits = len(training.y), []
     # Dealing the rows out in order of y makes the groups alike, and independent of the rows' order.
-    order = canonical_order(training.embed()[1], training.y)
+    order = canonical_order(fitted, training.y)
     groups, count = np.argsort(order[np.argsort(training.y[order], kind="stable")]) % _GROUPS, min(n, _GROUPS)
     for group in range(count):
         embedding, part = training.embed(np.flatnonzero(groups != group))

@@ -101,7 +101,7 @@ class KernelRegressor(FittedKernel):
         rule = read_rule(self.bandwidth, "bandwidth")
         selector, degree = self._prepare(sample, searching=rule is not None)
         if rule == "auto":
-            if not sample.binary and sample.counts:
+            if not self._binary and sample.counts:
                 selector = replace(selector, limits=(0.0, np.inf))
             if not selector.space.kernel.positive:
                 # A signed denominator can come near 0, where a ratio of sums has no bound.
@@ -139,7 +139,7 @@ class KernelRegressor(FittedKernel):
         grid = None if self.bandwidth_grid is None else read_grid(self.bandwidth_grid, self._embedding, space)
         self._y, self._binary, self._tol = copied(sample.y), sample.binary, tol
         self._training = None if self.transformer is None else training.detached()
-        limits = (0.0, 1.0) if sample.binary else None
+        limits = (0.0, 1.0) if self._binary else None
         return Selector(training, space, self.cv, grid, self.random_state, tol, limits), degree
 
     def _given(self, bandwidth: Any, name: str, selector: Selector) -> tuple[float, ...]:
