@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from .._native.arrays import copied
 from .columns import Column, Labels, is_polars, listing, read_column
 
 
@@ -60,6 +61,9 @@ class Table:
 
     def frame(self, names: Iterable[str]) -> pd.DataFrame:
         """Return a fresh pandas frame of these columns, for code that needs one."""
+        names = tuple(dict.fromkeys(names))
+        if self.array is not None and self.array.dtype == np.float64 and names == self.names:
+            return pd.DataFrame(copied(self.array), columns=names, copy=False)
         return pd.DataFrame({name: _as_series(self.column(name)) for name in names}, index=pd.RangeIndex(len(self)))
 
 
