@@ -26,15 +26,15 @@ endif
 # Built once per CPU level, as <name>_<level>; `_native.cpu.load` picks among them.
 hot_modules = [
   '_sums/rho',
-  '_kernel/forms',
-  '_kernel/solve',
-  '_sums/cells',
+  '_kernel/smoothers/forms',
+  '_kernel/smoothers/solve',
+  '_sums/grid/cells',
   '_sums/columns',
-  '_sums/convolve',
-  '_sums/direct',
-  '_sums/gather',
-  '_sums/spread',
-  '_glm/fused',
+  '_sums/grid/convolve',
+  '_sums/direct/pairs',
+  '_sums/grid/gather',
+  '_sums/grid/spread',
+  '_models/glm/fused',
 ]
 plain_modules = [
   '_native/machine',
@@ -72,14 +72,14 @@ cyutility = custom_target(
 py.extension_module('cyutility', cyutility, install: true, subdir: 'borrowfit/_native')
 
 sources = [
-  '_glm/curves.pxd',
-  '_glm/elementary.pxd',
-  '_glm/tiles.pxd',
-  '_glm/weigh.pxd',
+  '_models/glm/curves.pxd',
+  '_models/glm/elementary.pxd',
+  '_models/glm/tiles.pxd',
+  '_models/glm/weigh.pxd',
   '_native/simd.pxd',
-  '_sums/lattice.pxd',
+  '_sums/grid/lattice.pxd',
   '_sums/layout.pxd',
-  '_sums/stencil.pxd',
+  '_sums/grid/stencil.pxd',
 ]
 foreach module : plain_modules + hot_modules
   sources += module + '.pyx'

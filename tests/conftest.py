@@ -1,7 +1,8 @@
 import pytest
 
-from borrowfit._sums import plan, regions
+from borrowfit._sums import plan
 from borrowfit._sums.cloud import Cloud
+from borrowfit._sums.grid import regions
 
 
 @pytest.fixture

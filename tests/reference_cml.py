@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import optimize, special, stats
 
-from borrowfit._glm.families import get_family
-from borrowfit._glm.row_sums import Observations
+from borrowfit._models.glm.families import get_family
+from borrowfit._models.glm.row_sums import Observations
 
 PAIRS = [
     ("gaussian", "identity"),

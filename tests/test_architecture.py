@@ -14,11 +14,13 @@ ROOT = Path(__file__).parents[1]
 SOURCE = ROOT / "src"
 # A part may import only from earlier layers.
 LAYERS = [
-    {"_errors", "_progress", "_native", "_summary"},
-    {"_sums", "_glm"},
+    {"_errors", "_progress", "_native", "_summary", "_linalg"},
+    {"_sums", "_models"},
     {"_data", "theory"},
-    {"_external", "_estimator"},
-    {"_borrower", "datasets", "plots"},
+    {"_sampling", "_estimator"},
+    {"_sources"},
+    {"_borrowing", "datasets"},
+    {"_results", "plots"},
     {"_kernel", "_cml"},
     {"__init__"},
 ]

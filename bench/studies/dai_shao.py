@@ -12,10 +12,11 @@ import pandas as pd
 
 import borrowfit as bf
 from bench.studies.runner import chosen, print_table, read_options, replicate
+from borrowfit._borrowing.binding import bind
+from borrowfit._borrowing.constraint import constrain
 from borrowfit._data import as_table, parse_formula, read_sample
-from borrowfit._external import bind, constrain
-from borrowfit._kernel.local_fit import LocalFit
-from borrowfit._kernel.space import Smoother
+from borrowfit._kernel.smoothers.local_fit import LocalFit
+from borrowfit._kernel.smoothers.space import Smoother
 
 ERRORS = pd.read_csv(Path(__file__).with_name("dai_shao_errors.csv"))
 INTERVALS = pd.read_csv(Path(__file__).with_name("dai_shao_intervals.csv"))

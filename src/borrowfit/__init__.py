@@ -13,11 +13,11 @@ from ._errors import (
     SeparationError,
     SlowWarning,
 )
-from ._external import External
 from ._kernel.ck import CKRegressor
 from ._kernel.reduction import SAVE, SIR
 from ._kernel.regressor import KernelRegressor
-from ._kernel.splits import RepeatedSubsampling
+from ._kernel.tuning.splits import RepeatedSubsampling
+from ._sources.external import External
 from ._sums.kernel_sum import kernel_sum
 
 __all__ = [

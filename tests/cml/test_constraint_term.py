@@ -5,14 +5,14 @@ import pytest
 from reference_cml import PAIRS, jacobian, simulate_glm
 from scipy.special import expit
 
+from borrowfit._borrowing.moments import Block, Moments
 from borrowfit._cml.constraint_term import RowFunction, constraint_term
 from borrowfit._cml.population import Population
 from borrowfit._data import as_table, parse_formula
-from borrowfit._external import Moments, ScoreEquations
-from borrowfit._external.case_control import CaseControlKind
-from borrowfit._external.moments import Block
-from borrowfit._glm.families import get_family
-from borrowfit._glm.row_sums import Constraint, row_sums
+from borrowfit._models.glm.families import get_family
+from borrowfit._models.glm.row_sums import Score, row_sums
+from borrowfit._sources.kinds.case_control import CaseControlKind
+from borrowfit._sources.kinds.equations import ScoreEquations
 
 
 @pytest.mark.parametrize(("name", "link"), PAIRS)
@@ -23,8 +23,8 @@ def test_agrees_with_the_fused_pass(name, link, curvature, pull, reference):
     sample = replace(simulate_glm(name, link, 200), weights=None)
     sample = replace(sample, y=None) if reference else sample
     constraints = [
-        Constraint(sample.x[:, :2], get_family("binomial"), sample.offset),
-        Constraint(sample.x[:, 2:], get_family("gaussian")),
+        Score(sample.x[:, :2], get_family("binomial"), sample.offset),
+        Score(sample.x[:, 2:], get_family("gaussian")),
     ]
     blocks = [ScoreEquations(c.g, c.family, np.eye(c.g.shape[1]), c.offset) for c in constraints]
     point = np.array([2.0 if link == "inverse" else -1.2, 0.5, -0.3, pull, -pull, -1.0, 0.4, pull, 0.2])

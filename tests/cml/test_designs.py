@@ -9,11 +9,11 @@ from reference_cml import dense_case_control, jacobian
 from scipy.special import expit, logit
 
 import borrowfit as bf
-from borrowfit._cml.selection import Selection
+from borrowfit._borrowing.binding import bind
 from borrowfit._data import as_table, parse_formula, read_sample
-from borrowfit._external import bind
-from borrowfit._glm.families import get_family
-from borrowfit._glm.row_sums import Observations
+from borrowfit._models.glm.families import get_family
+from borrowfit._models.glm.row_sums import Observations
+from borrowfit._sampling.case_control import Selection
 
 FULL, TRUTH = "y ~ x + z + s", [-1.6, 0.4, 0.4, 0.8]
 
@@ -51,7 +51,7 @@ def test_agrees_with_the_slides_pseudo_likelihood():
 
 @pytest.mark.parametrize("chunk", [64, 8192])
 def test_stratified_derivatives(chunk, monkeypatch):
-    monkeypatch.setattr("borrowfit._glm.columns._PIECE", chunk)
+    monkeypatch.setattr("borrowfit._models.glm.columns._PIECE", chunk)
     x, y, s = np.c_[np.ones(600), CELLS[["x", "z", "s"]]], CELLS.y.to_numpy(float), CELLS.s.to_numpy()
     selection = Selection.of(x, ["1", "x", "z", "s"], y, s, ["a", "b"])
     rows = selection.population(Observations(selection.basis.columns, y, get_family("binomial")))

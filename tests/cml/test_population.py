@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 
 import borrowfit as bf
+from borrowfit._borrowing.binding import bind
 from borrowfit._cml.population import Population
-from borrowfit._cml.selection import Selection
 from borrowfit._data import as_table, parse_formula, read_sample
-from borrowfit._external import bind
-from borrowfit._glm.families import get_family
-from borrowfit._glm.row_sums import Observations
+from borrowfit._models.glm.families import get_family
+from borrowfit._models.glm.row_sums import Observations
+from borrowfit._sampling.case_control import Selection
 
 
 @pytest.mark.parametrize("curvature", ["observed", "expected", "outer"])

@@ -4,10 +4,11 @@ import pytest
 from scipy.special import expit
 
 import borrowfit as bf
+from borrowfit._borrowing.binding import bind
+from borrowfit._borrowing.constraint import constrain
 from borrowfit._data import as_table, parse_formula, read_sample
-from borrowfit._external import bind, constrain
-from borrowfit._glm.families import get_family
-from borrowfit._glm.fit import fit_glm
+from borrowfit._models.glm.families import get_family
+from borrowfit._models.glm.fit import fit_glm
 
 CASES, CONTROLS, TRUTH = 400, 800, np.array([-2.5, 0.7, 0.5])
 TERMS = ["Intercept", "x"]

@@ -7,8 +7,8 @@ import pytest
 import statsmodels.api as sm
 
 from borrowfit import External
+from borrowfit._borrowing.binding import bind
 from borrowfit._data import as_table, parse_formula, read_sample
-from borrowfit._external import bind
 from borrowfit.datasets import load_nhanes
 
 PEOPLE = load_nhanes()[:600].assign(stage=lambda d: d.age // 30 + 1, old=lambda d: d.age > 60)

@@ -15,9 +15,9 @@ from sklearn.svm import LinearSVC
 from statsmodels.formula import options as formula_options
 
 from borrowfit import CKRegressor, CMLRegressor, External, KernelRegressor
+from borrowfit._borrowing.binding import bind
 from borrowfit._data import as_table, parse_formula, read_sample
-from borrowfit._external import bind
-from borrowfit._glm.families import get_family
+from borrowfit._models.glm.families import get_family
 
 pytestmark = pytest.mark.filterwarnings("ignore::borrowfit._errors.ConflictWarning")
 

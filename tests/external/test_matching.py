@@ -6,7 +6,7 @@ import pytest
 
 from borrowfit import CKRegressor, CMLRegressor, External
 from borrowfit._data import as_table, parse_formula
-from borrowfit._external.matching import match_terms
+from borrowfit._sources.terms.matching import match_terms
 
 
 def people(n, seed):

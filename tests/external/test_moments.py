@@ -5,8 +5,9 @@ import pytest
 from scipy.special import expit
 
 from borrowfit import External
+from borrowfit._borrowing.binding import bind
+from borrowfit._borrowing.constraint import constrain
 from borrowfit._data import as_table, parse_formula, read_sample
-from borrowfit._external import bind, constrain
 from borrowfit.datasets import load_nhanes
 
 STUDY, SURVEY = load_nhanes()[:400], load_nhanes()[400:]
@@ -73,7 +74,7 @@ def test_taking_out_shared_rows_recovers_the_rest_of_the_cohort():
     np.testing.assert_allclose(covariance(rest), covariance(alone))
     np.testing.assert_allclose(moments.subset(np.arange(100)).shared, 100 / 4328)
     constraint = constrain(moments, Y)
-    np.testing.assert_allclose(constraint.shared_basis, constraint.basis * 400 / 4328)
+    np.testing.assert_allclose(constraint.exposed_basis, constraint.basis * (1 - 400 / 4328))
     np.testing.assert_allclose(constraint.gap_covariance, Y.var() * (1 - 400 / 4328), rtol=1e-3)
 
 

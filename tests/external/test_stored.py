@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from borrowfit import CMLRegressor, External
-from borrowfit._external.stored import MAX_CHARACTERS
+from borrowfit._sources.stored import MAX_CHARACTERS
 from borrowfit.datasets import load_nhanes
 
 PEOPLE = load_nhanes()[:1500]

@@ -4,8 +4,8 @@ import pytest
 from reference_cml import PAIRS, jacobian
 
 import borrowfit as bf
+from borrowfit._borrowing.binding import bind
 from borrowfit._data import as_table, parse_formula, read_sample
-from borrowfit._external import bind
 
 
 def bound(sources, rng, n):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from reference_cml import PAIRS, simulate_glm
 
-from borrowfit._glm import passes
-from borrowfit._glm.columns import curves_of, gram_of, mean_of, product, triangle_of
+from borrowfit._models.glm import passes
+from borrowfit._models.glm.columns import curves_of, gram_of, mean_of, product, triangle_of
 from borrowfit._native.arrays import stacked
 from borrowfit._native.machine import cpu_levels
 from borrowfit._native.threads import using_threads

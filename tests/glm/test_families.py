@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from reference_cml import PAIRS
 
-from borrowfit._glm.families import get_family
+from borrowfit._models.glm.families import get_family
 
 
 @pytest.mark.parametrize(("name", "link"), PAIRS)

@@ -4,8 +4,8 @@ import statsmodels.api as sm
 from reference_cml import PAIRS, simulate_glm
 
 from borrowfit._errors import ConvergenceError, SeparationError
-from borrowfit._glm.families import get_family
-from borrowfit._glm.fit import fit_glm
+from borrowfit._models.glm.families import get_family
+from borrowfit._models.glm.fit import fit_glm
 
 TERMS = ["Intercept", "a", "b"]
 LOGISTIC = get_family("binomial")

@@ -5,9 +5,9 @@ import pytest
 from reference_cml import PAIRS, jacobian, pseudo_likelihood_rows, simulate_glm
 from scipy import special
 
-from borrowfit._glm import passes as module
-from borrowfit._glm.families import get_family
-from borrowfit._glm.row_sums import Constraint, Observations, row_sums
+from borrowfit._models.glm import passes as module
+from borrowfit._models.glm.families import get_family
+from borrowfit._models.glm.row_sums import Observations, Score, row_sums
 from borrowfit._native.machine import cpu_levels
 from borrowfit._native.threads import using_threads
 
@@ -24,7 +24,7 @@ def problem(name, link, n, widths=(2, 7)):
     point, constraints = [level, 0.4, -0.2], []
     for width, family in zip(widths, [sample.family, get_family("binomial")], strict=False):
         g = np.c_[np.ones(n), rng.uniform(-1, 1, (n, width - 1))]
-        constraints.append(Constraint(np.asfortranarray(g), family, rng.uniform(-0.1, 0.1, n)))
+        constraints.append(Score(np.asfortranarray(g), family, rng.uniform(-0.1, 0.1, n)))
         point += [*rng.uniform(-0.03, 0.03, width), level, *rng.uniform(-0.1, 0.1, width - 1)]
     return sample, np.array(point), constraints
 

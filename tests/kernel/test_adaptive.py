@@ -6,8 +6,9 @@ from samples import covariates
 from scipy.special import expit
 
 import borrowfit as bf
-from borrowfit._kernel import pilot, selection
-from borrowfit._kernel.copies import originals
+from borrowfit._kernel.tuning import pilot
+from borrowfit._kernel.tuning import selector as selection
+from borrowfit._kernel.tuning.copies import originals
 
 
 def draw(n, seed=0, mean=lambda x, z: np.sin(1.5 * x) + z / 2):

@@ -10,8 +10,9 @@ from reference import smoother_matrix
 from samples import covariates, queries
 
 import borrowfit as bf
-from borrowfit._kernel.copies import originals
-from borrowfit._sums import forecast, plan, sliced_path
+from borrowfit._kernel.tuning.copies import originals
+from borrowfit._sums import forecast, plan
+from borrowfit._sums.direct import sliced as sliced_path
 
 X = covariates("t3", 25_000, 2)
 Y = np.sin(X[:, 0]) + X[:, 1] / 3 + np.random.default_rng(1).normal(size=len(X))

@@ -3,10 +3,10 @@ import pytest
 from reference import basis, kernel_matrix, smoother_matrix, well_conditioned
 from samples import SHAPES, covariates, queries
 
-from borrowfit._kernel.local_fit import LocalFit
-from borrowfit._kernel.space import Smoother, Space
+from borrowfit._kernel.smoothers.local_fit import LocalFit
+from borrowfit._kernel.smoothers.space import Smoother, Space
 from borrowfit._sums.cloud import Cloud
-from borrowfit._sums.direct_path import DirectPath
+from borrowfit._sums.direct.path import DirectPath
 from borrowfit._sums.kernels import KERNELS
 
 

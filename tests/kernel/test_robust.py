@@ -5,7 +5,7 @@ from reference import kernel_matrix, smoother_matrix
 from samples import covariates
 
 import borrowfit as bf
-from borrowfit._kernel import robust
+from borrowfit._kernel.intervals import robust
 
 
 def test_the_interval_is_a_local_quadratics(path):

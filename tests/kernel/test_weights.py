@@ -6,9 +6,9 @@ from samples import covariates, queries
 from sklearn.decomposition import PCA
 
 import borrowfit as bf
-from borrowfit._kernel.local_fit import LocalFit
-from borrowfit._kernel.space import Smoother, Space
-from borrowfit._kernel.weights import gradient, squares
+from borrowfit._kernel.smoothers.local_fit import LocalFit
+from borrowfit._kernel.smoothers.space import Smoother, Space
+from borrowfit._kernel.smoothers.weights import gradient, squares
 from borrowfit._sums.cloud import Cloud
 from borrowfit._sums.kernels import KERNELS
 

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from .._external import Moments
-from .._external.comparison import Comparison, cautious_covariance, compare_fitted, compare_responses
-from .._glm.columns import gram_of, product
-from .._glm.fit import GLMFit
-from .._glm.passes import IDENTITY
-from .._glm.row_sums import Observations, row_sums
+from borrowfit._borrowing.gaps import Comparison, cautious_covariance, compare_fitted, compare_responses
+from borrowfit._borrowing.moments import Moments
+from borrowfit._models.glm.columns import gram_of, product
+from borrowfit._models.glm.fit import GLMFit
+from borrowfit._models.glm.passes import IDENTITY
+from borrowfit._models.glm.row_sums import Observations, row_sums
+
 from .population import scores
 from .problem import Problem
 from .refit import Refit

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._external.equations import Equations
-from .._glm.columns import gram_of
+from borrowfit._models.glm.columns import gram_of
+from borrowfit._sources.kinds.equations import Equations
 
 
 @dataclass(frozen=True)

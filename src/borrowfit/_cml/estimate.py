@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from .._external import Moments
-from .._glm.row_sums import Curvature
+from borrowfit._borrowing.moments import Moments
+from borrowfit._models.glm.row_sums import Curvature
+
 from .objective import Objective
 from .problem import Estimate, Problem
 from .saddle import find_saddle, natural_scaling

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from .._external import Moments
-from .._glm.row_sums import Curvature
-from .nuisance import Nuisance
+from borrowfit._borrowing.moments import Moments
+from borrowfit._models.glm.row_sums import Curvature
+
+from .case_control.nuisance import Nuisance
 from .population import Population
 from .problem import Problem
 from .saddle import Local

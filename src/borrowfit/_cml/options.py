@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._data import Sample
-from .._data.columns import as_labels, find_level, listing
-from .._external.binding import as_sources
-from .._external.external import External
-from .._glm.families import Family
+from borrowfit._borrowing.binding import as_sources
+from borrowfit._data import Sample
+from borrowfit._data.columns import as_labels, find_level, listing
+from borrowfit._models.glm.families import Family
+from borrowfit._sources.external import External
 
 _MAX_STRATA = 100
 # An intercept for every m rows inflates the other coefficients by about m / (m − 1).

@@ -10,13 +10,15 @@ from typing import Any, Self
 import numpy as np
 from scipy.linalg import block_diag
 
-from .._external import Moments
-from .._external.case_control import CaseControlEquations, selected_row_sums
-from .._external.equations import ScoreEquations
-from .._glm.columns import curves_of, gram_of, mean_of, product
-from .._glm.passes import IDENTITY
-from .._glm.row_sums import Curvature, Observations, RowSums, row_sums
-from .._native.arrays import stacked
+from borrowfit._borrowing.moments import Moments
+from borrowfit._models.glm.columns import curves_of, gram_of, mean_of, product
+from borrowfit._models.glm.passes import IDENTITY
+from borrowfit._models.glm.row_sums import Curvature, Observations, RowSums, row_sums
+from borrowfit._native.arrays import stacked
+from borrowfit._sampling.case_control import Selection
+from borrowfit._sources.kinds.case_control import CaseControlEquations, selected_row_sums
+from borrowfit._sources.kinds.equations import ScoreEquations
+
 from .constraint_term import RowFunction, constraint_term
 
 
@@ -117,6 +119,12 @@ class CaseControlPopulation(Population):
     strata: np.ndarray
     cases: np.ndarray
     controls: np.ndarray
+
+    @classmethod
+    def of(cls, rows: Observations, selection: Selection) -> Self:
+        count, width = selection.log_ratios.shape
+        controls = np.eye(count, width, selection.hidden.stop)
+        return cls(rows, strata=selection.strata, cases=controls + selection.log_ratios, controls=controls)
 
     @property
     def width(self) -> int:

@@ -5,14 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from .._external import Moments
-from .._glm.columns import curves_of, product
-from .._glm.fit import GLMFit
-from .._glm.row_sums import Observations, row_sums
-from .identification import unknown_shifts
-from .nuisance import Nuisance, locate
+from borrowfit._borrowing.moments import Moments
+from borrowfit._models.glm.columns import curves_of, product
+from borrowfit._models.glm.fit import GLMFit
+from borrowfit._models.glm.row_sums import Observations, row_sums
+from borrowfit._sampling.case_control import Selection
+
+from .case_control.identification import unknown_shifts
+from .case_control.nuisance import Nuisance, locate
 from .population import Population, scores
-from .selection import Selection
 
 
 @dataclass(frozen=True)

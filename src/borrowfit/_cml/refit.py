@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from .._external import Moments
-from .._external.moments import added
-from .._glm.columns import gram_of
+from borrowfit._borrowing.moments import Moments, added
+from borrowfit._models.glm.columns import gram_of
+
 from .population import Population
 
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from .._external import Moments
-from .._glm.columns import gram_of
+from borrowfit._borrowing.moments import Moments
+from borrowfit._models.glm.columns import gram_of
+
 from .problem import Estimate, Problem
 from .refit import Refit, solve_symmetric
 

@@ -6,24 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from .. import _progress
-from .._data import DesignSpec, Sample, complete_rows
-from .._external import Moments, bind
-from .._external.binding import as_sources, offset_variables
-from .._glm.basis import stable_basis
-from .._glm.columns import product
-from .._glm.families import get_family
-from .._glm.fit import fit_sample
-from .._glm.passes import pass_nanoseconds
-from .._glm.row_sums import Observations
+from borrowfit import _progress
+from borrowfit._borrowing.binding import as_sources, bind, offset_variables
+from borrowfit._borrowing.moments import Moments
+from borrowfit._data import DesignSpec, Sample, complete_rows
+from borrowfit._models.glm.basis import stable_basis
+from borrowfit._models.glm.columns import product
+from borrowfit._models.glm.families import get_family
+from borrowfit._models.glm.fit import fit_sample
+from borrowfit._models.glm.passes import pass_nanoseconds
+from borrowfit._models.glm.row_sums import Observations
+from borrowfit._sampling.case_control import Selection
+
 from . import options
 from .conflict import compare
 from .estimate import fit_cml
-from .fitted import FittedModel
-from .population import Population
+from .population import CaseControlPopulation, Population
 from .problem import Problem
 from .regression import fit_gr
-from .selection import Selection
+from .results import FittedModel
 
 
 class CMLRegressor(FittedModel):
@@ -182,7 +183,7 @@ class CMLRegressor(FittedModel):
     ) -> Population:
         """The rows on which the external values are imposed."""
         if moments is None or moments.reference is None:
-            population = Population(rows) if selection is None else selection.population(rows)
+            population = Population(rows) if selection is None else CaseControlPopulation.of(rows, selection)
             return replace(population, observed=self.method == "gr")
         table = complete_rows(moments.reference, (*sample.formula.variables, *self._predict_columns()), "raise").table
         # Reference rows need no weights, and so no strata's shares.

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import lapack
 
-from .._errors import ConvergenceError
+from borrowfit._errors import ConvergenceError
 
 # Lengths are in standard errors. The last step is taken too, so the error left is about this tolerance squared.
 _TOLERANCE = 1e-4

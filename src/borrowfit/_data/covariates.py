@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._native.arrays import copied, stacked
+from borrowfit._native.arrays import copied, stacked
+
 from .coding import BasisCoding, Coding, LevelCoding, learn_coding, values_of
 from .columns import Labels, as_labels
 from .formula import Formula

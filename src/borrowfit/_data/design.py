@@ -8,7 +8,8 @@ from typing import Literal
 
 import numpy as np
 
-from .._native.arrays import stacked
+from borrowfit._native.arrays import stacked
+
 from .coding import Coding, LevelCoding, NumberCoding, learn_coding
 from .columns import listing
 from .factors import Factor

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import DataConversionWarning
 
-from .._errors import warn
-from .._native.arrays import all_finite
+from borrowfit._errors import warn
+from borrowfit._native.arrays import all_finite
+
 from .coding import values_of
 from .columns import Column, Labels, as_numbers, is_binary, is_polars, listing, missing_mask, read_column
 from .factors import Factor

@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from borrowfit._external import Constraint
+from borrowfit._borrowing.constraint import Constraint
 
-from .averaging import Average, Averager
 from .borrowing import follower, trend_values
-from .local_fit import LocalFit
-from .mixture import Component, Mixture
-from .robust import Robust
-from .selection import Selector, Trials
-from .space import Smoother
+from .intervals.robust import Robust
+from .smoothers.local_fit import LocalFit
+from .smoothers.mixture import Component, Mixture
+from .smoothers.space import Smoother
+from .tuning.averaging import Average, Averager
+from .tuning.selector import Selector, Trials
 
 # A trend that explains less than this much of one row's variance is not worth a second response.
 _NO_TREND = 1e-3

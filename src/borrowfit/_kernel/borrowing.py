@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from borrowfit._external import Constraint
+from borrowfit._borrowing.constraint import Constraint
 
-from .averaging import Trend
-from .ladder import Ladder, degrees_for
-from .local_fit import LocalFit
-from .selection import Selector
-from .space import Smoother
+from .smoothers.local_fit import LocalFit
+from .smoothers.space import Smoother
+from .tuning.averaging import Trend
+from .tuning.ladder import Ladder, degrees_for
+from .tuning.selector import Selector
 
 _FLAT = 1e-12
 # A trend is followed closely enough once its squared errors sum to this much of one row's variance.
@@ -32,7 +32,7 @@ class Shift(NamedTuple):
 def shift(constraint: Constraint, y: np.ndarray, noise: np.ndarray) -> Shift:
     """`noise` estimates each row's variance."""
     basis, total = constraint.basis, constraint.gap_covariance
-    moved = basis - constraint.shared_basis if constraint.moments.shared.any() else basis
+    moved = constraint.exposed_basis
     cross = (basis.T * noise) @ moved
     values, vectors = np.linalg.eigh(total)
     # A direction in which y has no spread, such as a group without events, still has the sources' error.
@@ -48,7 +48,7 @@ def shift(constraint: Constraint, y: np.ndarray, noise: np.ndarray) -> Shift:
 def trend_values(constraint: Constraint, shifted: Shift) -> Trend:
     """The sources' own means, recalibrated to y*, and moved along G to agree with it."""
     y, basis = shifted.response, shifted.basis
-    means = constraint.moments.means(constraint.theta)
+    means = constraint.source_means
     means -= means.mean(axis=0)
     sizes = np.sqrt(np.einsum("ij,ij->j", means, means))
     means = means[:, sizes > 0] / sizes[sizes > 0]

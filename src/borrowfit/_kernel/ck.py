@@ -5,22 +5,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from borrowfit._borrower import Borrower
+from borrowfit._borrowing.constraint import Constraint
 from borrowfit._data import Sample
-from borrowfit._external import Constraint, Moments, bind, constrain
-from borrowfit._external.comparison import Comparison, compare_responses
-from borrowfit._native.arrays import copied
 
-from . import two_step, undersmooth
+from . import two_step
 from .adaptive import Fitted
-from .mixture import Mixture
+from .constrained import Constrained
+from .intervals import undersmooth
+from .intervals.robust import Robust
 from .options import read_rule
 from .regressor import KernelRegressor
-from .robust import Robust
-from .space import Smoother
+from .smoothers.mixture import Mixture
+from .smoothers.space import Smoother
 
 
-class CKRegressor(Borrower, KernelRegressor):
+class CKRegressor(Constrained, KernelRegressor):
     """Constrained kernel regression (Dai and Shao). It takes the parameters of `KernelRegressor`, and these.
 
     Parameters
@@ -98,13 +97,13 @@ class CKRegressor(Borrower, KernelRegressor):
 
     def _fit(self, sample: Sample) -> None:
         if self.method == "two-step":
-            self._fit_two_step(sample, self._constraint(sample))
+            self._fit_two_step(sample, self._constraint(sample, exactly=True))
         elif self.method != "adaptive":
             raise ValueError(f"method must be 'adaptive' or 'two-step'; got {self.method!r}.")
         elif not (isinstance(self.first_bandwidth, str) and self.first_bandwidth == "auto"):
             raise ValueError("first_bandwidth applies to method='two-step' only. Add that, or remove first_bandwidth.")
         else:
-            self._fit_adaptive(sample, self._constraint(sample), self._fit_columns())
+            self._fit_adaptive(sample, self._constraint(sample, exactly=False), self._fit_columns())
 
     def _notes(self) -> list[str]:
         if not hasattr(self, "first_step_"):
@@ -115,26 +114,6 @@ class CKRegressor(Borrower, KernelRegressor):
     def _without_external(self) -> dict[str, Any]:
         search = {} if isinstance(self.bandwidth, str) else {"cv": None, "bandwidth_grid": None}
         return {"external": None, "overlap": None, "method": "adaptive", "first_bandwidth": "auto"} | search
-
-    def _constraint(self, sample: Sample) -> Constraint | None:
-        foreign = [name for name in self._fit_columns() if name not in sample.formula.variables]
-        # Where the data lack the column too, binding gives the better message.
-        if foreign and set(foreign) <= set(sample.table.names):
-            raise ValueError(
-                f"The external model uses {', '.join(map(repr, foreign))}, which this model leaves out. Add it to the "
-                "formula: deleting the term from the external formula is invalid, as the others were adjusted for it."
-            )
-        moments = bind(self.external, sample, self.overlap)
-        if moments is not None and moments.reference is not None:
-            raise ValueError("A reference sample applies to CML only. For another population, use from_predictor.")
-
-        def compare(kept: Moments) -> Comparison:
-            # The two-step method imposes the values exactly, so an allowance for their error must not excuse them.
-            tested = kept.without_allowances() if self.method == "two-step" else kept
-            return compare_responses(tested.independent(sample.y), sample.y)
-
-        moments = self._reconciled(moments, compare)
-        return None if moments is None else constrain(moments, copied(sample.y))
 
     def _fit_two_step(self, sample: Sample, constraint: Constraint | None) -> None:
         options = {"first_bandwidth": self.first_bandwidth, "bandwidth": self.bandwidth}

@@ -13,15 +13,15 @@ from borrowfit._estimator import Regressor, normal_quantile
 from borrowfit._native.arrays import all_finite
 from borrowfit._summary import Summary
 
-from . import undersmooth
 from .adaptive import Fitted
 from .embedding import Embedding, Training
-from .limits import Interval, symmetric, wilson, within
-from .mixture import Mixture
+from .intervals import undersmooth
+from .intervals.limits import Interval, symmetric, wilson, within
+from .intervals.refits import transformer_variance
 from .options import read_bandwidths
-from .pilot import LARGE_SAMPLE
-from .refits import transformer_variance
-from .space import Smoother
+from .smoothers.mixture import Mixture
+from .smoothers.space import Smoother
+from .tuning.pilot import LARGE_SAMPLE
 
 
 class FittedKernel(Regressor):

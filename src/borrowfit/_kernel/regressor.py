@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from borrowfit._borrowing.constraint import Constraint
 from borrowfit._data import CovariateSpec, Sample
-from borrowfit._external import Constraint
 from borrowfit._native.arrays import copied
 from borrowfit._sums.kernel_sum import checked_tol
 from borrowfit._sums.kernels import kernel_named
 
 from .adaptive import fit_average, fit_single
-from .averaging import Averager
 from .embedding import Training
 from .fitted import FittedKernel
-from .ladder import degrees_for
 from .options import check_size, read_bandwidths, read_degree, read_grid, read_rule
-from .selection import Selector
-from .space import Smoother
+from .smoothers.space import Smoother
+from .tuning.averaging import Averager
+from .tuning.ladder import degrees_for
+from .tuning.selector import Selector
 
 
 class KernelRegressor(FittedKernel):

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from borrowfit._external import Constraint
+from borrowfit._borrowing.constraint import Constraint
 from borrowfit._sums.cloud import Cloud
 
-from .criteria import Scoring
-from .local_fit import MAX_INFLATION, LocalFit
-from .mixture import Component, Mixture
-from .search import SCAN_STEP, Bounds
-from .space import Smoother, Space
-from .splits import Folds, Split
+from .smoothers.local_fit import MAX_INFLATION, LocalFit
+from .smoothers.mixture import Component, Mixture
+from .smoothers.space import Smoother, Space
+from .tuning.criteria import Scoring
+from .tuning.search import SCAN_STEP, Bounds
+from .tuning.splits import Folds, Split
 
 Bandwidths = tuple[float, ...]
 Projection = Callable[[np.ndarray], np.ndarray]

@@ -4,10 +4,11 @@ import math
 import time
 from collections.abc import Callable
 
-from .. import _progress
-from .._errors import SlowWarning, warn
+from borrowfit import _progress
+from borrowfit._errors import SlowWarning, warn
+
 from .cloud import Cloud
-from .regions import grids_serve, most_cells
+from .grid.regions import grids_serve, most_cells
 from .request import Window
 
 LONG_SECONDS = 60.0

@@ -6,8 +6,9 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._native.cpu import load
-from .._native.threads import thread_count, threads_for
+from borrowfit._native.cpu import load
+from borrowfit._native.threads import thread_count, threads_for
+
 from .cloud import Cloud
 from .forecast import announce
 from .kernels import kernel_named

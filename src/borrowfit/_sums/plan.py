@@ -6,17 +6,18 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from .. import _progress
-from .._native.cpu import load
-from .._native.threads import threads_for
+from borrowfit import _progress
+from borrowfit._native.cpu import load
+from borrowfit._native.threads import threads_for
+
 from .cloud import Cloud
-from .direct_path import DirectPath, near
+from .direct.merged import MergedPath
+from .direct.path import DirectPath, near
+from .direct.sliced import SlicedPath
 from .forecast import warn_if_long, work_per_target
-from .grid_path import GridPath
-from .merged_path import MergedPath
-from .regions import choose_regions
+from .grid.path import GridPath
+from .grid.regions import choose_regions
 from .request import Request, Sums
-from .sliced_path import SlicedPath
 
 _columns = load("_sums.columns")
 

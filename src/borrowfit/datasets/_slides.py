@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from .._external import External
-from .._glm.families import get_family
-from .._glm.fit import fit_glm
+from borrowfit._models.glm.families import get_family
+from borrowfit._models.glm.fit import fit_glm
+from borrowfit._sources.external import External
 
 _CORRELATION = 0.3
 _TERMS = ("Intercept", "x", "z", "x:z")

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._estimator import normal_quantile
+from borrowfit._estimator import normal_quantile
+
 from ._axes import BAND, GUIDE, INTERNAL, axes, plain
-from ._rows import Rows, require_fit, sources_of
+from ._rows import FittedRows, require_fit, sources_of
 
 _BORROWING = "a fit with external information"
 
@@ -85,7 +86,7 @@ def sensitivity(
         raise ValueError("A known prevalence has no heterogeneity. Give it as a source, with External.from_means.")
     if model.method == "two-step":
         raise ValueError("The two-step method takes external values as exact. Fit with method='adaptive'.")
-    rows, of_mean = Rows(model, data), at is not None or not hasattr(model, "params_")
+    rows, of_mean = FittedRows(model, data), at is not None or not hasattr(model, "params_")
     if of_mean and term is not None:
         raise ValueError("term applies to a CMLRegressor's coefficients, and not with at=. Remove it.")
     if not of_mean:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ._axes import ABOVE, BAND, GUIDE, INTERNAL, axes, plain
-from ._rows import Rows, require_fit, sources_of
+from ._rows import FittedRows, require_fit, sources_of
 
 _POINTS = 80
 _AVERAGED_POINTS = 25  # each costs a prediction at every row
@@ -48,7 +48,7 @@ def curve(
     label : str
         For the legend, where several models share the axes.
     """
-    rows = Rows(model, data)
+    rows = FittedRows(model, data)
     (x,), at = rows.choose((x,)), dict(at or {})
     rows.require(list(at))
     _refuse_fixed(at, x)
@@ -107,7 +107,7 @@ def surface(
 
     `at` fixes the other covariates, as for `curve`.
     """
-    rows = Rows(model, data)
+    rows = FittedRows(model, data)
     x, y = rows.choose((x, y))
     if x == y or rows.is_categorical(x) or rows.is_categorical(y):
         raise ValueError(f"A surface needs two continuous covariates; got {x!r} and {y!r}. Use curve, with at=.")

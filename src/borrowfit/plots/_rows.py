@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from .._data import as_table
-from .._errors import BandwidthWarning, ConflictWarning
-from .._estimator import KeptRows, Regressor
-from .._external import External
-from .._external.binding import as_sources
+from borrowfit._borrowing.binding import as_sources
+from borrowfit._data import as_table
+from borrowfit._errors import BandwidthWarning, ConflictWarning
+from borrowfit._estimator import KeptRows, Regressor
+from borrowfit._sources.external import External
 
 _MOST_LEVELS = 2  # a numeric column with no more values than this is drawn as categories
 
 
-class Rows:
+class FittedRows:
     def __init__(self, model: Regressor, data: Any) -> None:
         require_fit(model)
         self.model, self.kept = model, model._kept_rows

@@ -1,0 +1,1 @@
+"""A study that sampled on the outcome."""

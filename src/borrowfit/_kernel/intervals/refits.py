@@ -1,0 +1,26 @@
+"""The error that comes from having fitted the transformer to the same rows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from borrowfit._data import Table
+from borrowfit._kernel.embedding import Training
+from borrowfit._kernel.smoothers.local_fit import LocalFit
+from borrowfit._kernel.smoothers.space import Smoother, Space
+from borrowfit._kernel.tuning.splits import canonical_order
+
+_GROUPS = 10
+
+
+def transformer_variance(training: Training, fitted: Space, smoother: Smoother, table: Table, tol: float) -> np.ndarray:
+    """The grouped jackknife. Only the transformer loses each group, so the smoother's own variance is left out."""
+    n, fits = len(training.y), []
+    # Dealing the rows out in order of y makes the groups alike, and independent of the rows' order.
+    order = canonical_order(fitted, training.y)
+    groups, count = np.argsort(order[np.argsort(training.y[order], kind="stable")]) % _GROUPS, min(n, _GROUPS)
+    for group in range(count):
+        embedding, part = training.embed(np.flatnonzero(groups != group))
+        space = replace(part, cloud=part.targets(embedding.points(training.table)))
+        fits.append(LocalFit(space, training.y).predict(smoother, space.targets(embedding.points(table)), tol))
+    return np.nan_to_num((count - 1) * np.var(fits, axis=0))

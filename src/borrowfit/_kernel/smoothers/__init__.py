@@ -1,0 +1,1 @@
+"""Local polynomials, and weighted sums of them."""

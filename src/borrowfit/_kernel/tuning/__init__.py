@@ -1,0 +1,1 @@
+"""Choosing bandwidths and degrees by cross-validation."""

@@ -1,0 +1,105 @@
+"""The splits of a cross-validation, drawn once for all candidates."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from sklearn.model_selection import KFold, ShuffleSplit
+
+from borrowfit._kernel.smoothers.space import Space
+
+from .pilot import LARGE_SAMPLE
+
+T = TypeVar("T")
+
+# Folds are kept between rounds of a search while they hold no more than this many rows, or 12 times the sample.
+_KEPT_ROWS = 2_000_000
+
+
+class RepeatedSubsampling(ShuffleSplit):
+    """Dai and Shao's RSCV: `n_splits` test sets of `test_size` rows (or that fraction), drawn independently.
+
+    It suits samples too small for folds. Their example with 32 rows takes 100 sets of 3.
+    """
+
+    def __init__(self, n_splits: int = 100, test_size: int | float = 0.1, random_state: Any = 0) -> None:
+        super().__init__(n_splits=n_splits, test_size=test_size, random_state=random_state)
+
+
+@dataclass(frozen=True)
+class Split:
+    test: np.ndarray
+    chosen: np.ndarray | None  # the training rows, or None for all the others, which keeps leave-one-out linear in size
+
+    def train(self, n: int) -> np.ndarray:
+        if self.chosen is not None:
+            return self.chosen
+        others = np.ones(n, dtype=bool)
+        others[self.test] = False
+        return np.flatnonzero(others)
+
+
+def canonical_order(space: Space, y: np.ndarray) -> np.ndarray:
+    """An order of the rows that depends on neither the order they came in nor the units, so that folds do not."""
+    if len(y) > LARGE_SAMPLE:
+        # The luck of the folds hardly matters here, and a sort would keep Ctrl-C waiting.
+        return np.arange(len(y))
+    columns, key = [*space.cloud.points.T, y], np.zeros(len(y))
+    weights = np.random.default_rng(0).uniform(1, 2, len(columns))
+    # The others only break ties: a category's codes follow its labels.
+    weights[space.p : -1] *= 1e-12
+    weights[-1] *= 1e-7
+    for weight, column in zip(weights, columns, strict=True):
+        low, high = column.min() / 2, column.max() / 2
+        share = (column / 2 - low) / (high - low or 1)
+        # Measuring from the end nearer the mean makes the column's sign immaterial.
+        key += weight * (share if share.mean() < 0.5 + 1e-7 else 1 - share)
+    return np.argsort(key)
+
+
+def draw_splits(cv: Any, space: Space, y: np.ndarray, random_state: Any) -> list[Split]:
+    n, points = len(y), space.cloud.points
+    if isinstance(cv, Integral) and not isinstance(cv, bool):
+        if not 2 <= int(cv) <= n:
+            raise ValueError(f"cv={cv} folds needs to be between 2 and the number of rows, n_samples={n}.")
+        order = canonical_order(space, y)
+        folds = KFold(int(cv), shuffle=True, random_state=random_state).split(order)
+        return [Split(np.sort(order[test]), None) for _, test in folds]
+    if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
+        raise TypeError(f"cv must be None, a number of folds, a splitter or an iterable of (train, test); got {cv!r}.")
+    if hasattr(cv, "get_metadata_routing") and cv.get_metadata_routing().consumes("split", ["groups"]):
+        raise ValueError("This splitter needs groups. Pass cv=list(splitter.split(X, groups=groups)) instead.")
+    splits = [_checked(train, test, n) for train, test in (cv.split(points, y) if hasattr(cv, "split") else cv)]
+    if not splits:
+        raise ValueError("cv gave no splits. A generator is used up by one fit; pass a list instead.")
+    return splits
+
+
+def _checked(train: Any, test: Any, n: int) -> Split:
+    parts = [np.asarray(part) for part in (train, test)]
+    train, test = (np.flatnonzero(part) if part.dtype == bool and part.shape == (n,) else part for part in parts)
+    for part in (train, test):
+        if part.ndim != 1 or not part.size or part.dtype.kind not in "iu" or part.min() < 0 or part.max() >= n:
+            raise ValueError(
+                f"Each split in cv must be two non-empty arrays of positions among the {n} complete rows, from 0."
+            )
+    rest = Split(test, None)
+    return rest if len(train) + len(test) == n and np.array_equal(train, rest.train(n)) else Split(test, train)
+
+
+class Folds(Generic[T]):
+    """What `prepare(train, test)` makes of each split: kept if that is affordable, and otherwise made anew."""
+
+    def __init__(self, splits: list[Split], n: int, prepare: Callable[[np.ndarray, np.ndarray], T]) -> None:
+        self.splits, self.n, self.prepare = splits, n, prepare
+        self.tested = sum(len(split.test) for split in splits)
+        self._kept: list[T] | None = None
+        if len(splits) * n <= max(_KEPT_ROWS, 12 * n):
+            self._kept = list(self)
+
+    def __iter__(self) -> Iterator[T]:
+        if self._kept is not None:
+            return iter(self._kept)
+        return (self.prepare(split.train(self.n), split.test) for split in self.splits)

@@ -1,0 +1,53 @@
+"""Small symmetric matrices that may be singular, as they are where exact sources repeat each other."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+# A direction with less than this share of the largest variance is rounding. Sums over a million rows keep about 13
+# digits.
+ROUNDING = 1e-12
+
+
+class Whitening(NamedTuple):
+    """For the directions in which a matrix M is not null: `whiten`ᵀ M `whiten` = I, and `colour` `colour`ᵀ = M."""
+
+    whiten: np.ndarray
+    colour: np.ndarray
+
+
+def whitening(matrix: np.ndarray, size: float = 0.0) -> Whitening:
+    """Of a matrix whose axes are of like scale. `size` is a variance beside which all of it may be rounding."""
+    values, vectors = np.linalg.eigh(matrix)
+    kept = values > ROUNDING * values.max(initial=size)
+    return Whitening(vectors[:, kept] / np.sqrt(values[kept]), vectors[:, kept] * np.sqrt(values[kept]))
+
+
+def unit_free_whitener(matrix: np.ndarray) -> np.ndarray:
+    """`whiten` for axes in any units."""
+    scales = scales_of(matrix)
+    return whitening(matrix / np.outer(scales, scales)).whiten / scales[:, None]
+
+
+def scales_of(matrix: np.ndarray) -> np.ndarray:
+    """The roots of the diagonal, and 1 where that is zero."""
+    scales = np.sqrt(np.abs(matrix.diagonal()))
+    return np.where(scales > 0, scales, 1)
+
+
+def solve_symmetric(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """By a pseudo-inverse of the positive semidefinite `matrix` that does not depend on its units."""
+    whiten = unit_free_whitener(matrix)
+    return whiten @ (whiten.T @ right)
+
+
+def square_root(matrix: np.ndarray) -> np.ndarray:
+    """The symmetric one, which varies smoothly with the positive semidefinite `matrix`, singular or not."""
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * np.sqrt(values.clip(0))) @ vectors.T
+
+
+def clipped_ratio(part: np.ndarray, whole: Whitening, low: float, high: float) -> np.ndarray:
+    """`part` times the inverse of the whole, with its eigenvalues held between `low` and `high`."""
+    shares, axes = np.linalg.eigh(whole.whiten.T @ part @ whole.whiten)
+    return (whole.colour @ axes * shares.clip(low, high)) @ (whole.whiten @ axes).T

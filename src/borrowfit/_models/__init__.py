@@ -1,0 +1,1 @@
+"""Models fitted to arrays. Each alone knows its likelihood."""

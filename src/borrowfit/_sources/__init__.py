@@ -1,0 +1,1 @@
+"""What other studies reported, and the equations that it solves."""

@@ -1,0 +1,320 @@
+"""`External`: what another study reported."""
+
+import copy
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self, TypeAlias
+
+import joblib
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+
+from borrowfit._data import parse_formula
+from borrowfit._data.factors import Factor
+from borrowfit._models.glm.families import get_family
+
+from .arguments import read_design, read_mapping, read_number
+from .kinds.callables import read_columns
+from .kinds.case_control import CaseControlKind
+from .kinds.equations import GLMKind, Kind
+from .kinds.estimating import EquationKind, in_order
+from .kinds.means import MeansKind, read_means, read_response
+from .kinds.predictor import PredictorKind
+from .stored import read_json, write_json
+from .study import Study, same_rows
+from .summarise import summarise_fit, summarise_rows
+from .tables import read_table
+from .terms.spelling import read_baseline, read_term
+
+ByTerm: TypeAlias = Mapping[str, float] | pd.Series
+
+_FITTED = ("coef", "n", "se", "cov", "cases", "controls")
+_MODEL = ("family", "link", "design", "cases", "controls", "baseline")
+
+
+class External:
+    """The coefficients of a model that another study fitted, and their uncertainty. Immutable.
+
+    Parameters
+    ----------
+    formula : str
+        The whole model that the study fitted, including any terms whose coefficients it did not report.
+    coef : mapping or Series
+        Values by term, on the linear predictor's scale, spelled as R, statsmodels, Stata or formulaic would.
+    family, link : str
+        The model's family, and its link if not the usual one.
+    n, se, cov
+        The study's size, standard errors by term, or the covariance (a labelled DataFrame, or an array in the order of
+        `coef`). One is required; `cov` outranks `se`, which outranks `n`. `n=math.inf` declares the values exact.
+    design, cases, controls
+        `"case-control"` and its two counts, if the study sampled on the outcome. Their sum is `n`.
+    reference : frame, optional
+        Covariates from the external population, where that differs from the internal one. For CML only.
+    shared : int or "all"
+        How many of the internal rows were also in this study. Needs `n`.
+    heterogeneity : float or mapping
+        A between-study standard deviation, added to the uncertainty.
+    decimals : int or mapping, optional
+        The places to which the values were rounded.
+    baseline : sequence of str
+        The terms of the study's reference levels, such as `"race[white]"`, where the formula does not name them.
+    name : str, optional
+        What summaries, errors and `overlap` call this source.
+    """
+
+    def __init__(
+        self,
+        formula: str,
+        coef: ByTerm,
+        *,
+        family: str = "gaussian",
+        link: str | None = None,
+        n: float | None = None,
+        se: ByTerm | None = None,
+        cov: Any = None,
+        design: str = "random",
+        cases: float | None = None,
+        controls: float | None = None,
+        reference: Any = None,
+        shared: int | str = 0,
+        heterogeneity: float | ByTerm = 0.0,
+        decimals: int | ByTerm | None = None,
+        baseline: Sequence[str] = (),
+        name: str | None = None,
+    ) -> None:
+        model, values = parse_formula(formula, external=True), read_mapping(coef, "coef")
+        terms, distribution = tuple(values), get_family(family, link)
+        for term in terms:
+            read_term(term, model)
+        kind: Kind = GLMKind(model, terms, distribution, baseline := read_baseline(baseline, model))
+        if counts := read_design(design, cases, controls, n, family):
+            kind, (cases, controls), n = (
+                CaseControlKind(model, terms, distribution, *counts, baseline),
+                counts,
+                sum(counts),
+            )
+        added = {"heterogeneity": heterogeneity, "decimals": decimals, "shared": shared, "name": name}
+        study = Study.read(values, model, model.variables, n=n, se=se, cov=cov, reference=reference, **added)
+        facts: dict[str, Any] = {"kind": "coefficients", "family": family, "link": distribution.link.name}
+        facts |= {"design": design, "cases": cases, "controls": controls, "baseline": baseline}
+        self._hold(formula, model.response, model.variables, kind, study, facts)
+
+    def _hold(
+        self,
+        formula: str | None,
+        response: Factor | None,
+        variables: tuple[str, ...],
+        kind: Kind | MeansKind,
+        study: Study,
+        facts: dict[str, Any],
+    ) -> Self:
+        """`facts` is whatever defines the source besides its formula and study."""
+        self._formula, self._response, self._variables = formula, response, variables
+        self._kind, self._study, self._facts = kind, study, facts
+        return self
+
+    @classmethod
+    def from_data(
+        cls,
+        formula: str,
+        data: Any,
+        *,
+        family: str = "gaussian",
+        link: str | None = None,
+        design: str = "random",
+        missing: str = "raise",
+        **options: Any,
+    ) -> Self:
+        """Fit the model to individual rows, and keep only its coefficients, their sandwich covariance and the count.
+
+        `missing="drop"` leaves out incomplete rows. Other options, such as `shared` and `name`, go to `External`.
+        """
+        _refuse(options, _FITTED, "from_data computes {} from the rows")
+        return cls(**summarise_rows(formula, data, family, link, design, missing), **options)
+
+    @classmethod
+    def from_fit(cls, result: Any, *, design: str = "random", **options: Any) -> Self:
+        """Keep the formula, family, link, coefficients, covariance and size of a statsmodels formula fit.
+
+        Other options, such as `shared` and `name`, go to `External`.
+        """
+        _refuse(options, (*_FITTED, "formula", "family", "link"), "from_fit reads {} from the fit")
+        return cls(**summarise_fit(result, design), **options)
+
+    @classmethod
+    def from_means(
+        cls, response: str, means: Any, *, by: Any = None, bins: Any = None, n: Any = None, **options: Any
+    ) -> Self:
+        """A mean or prevalence: one number, or a mapping from the groups of the `by` column or columns.
+
+        `bins` gives the edges of left-closed bands, by column if there are several. `n` counts the people in all the
+        groups together, or by group. `se`, `heterogeneity` and `decimals` are one number or by group. The other options
+        are `shared`, `reference` and `name`.
+        """
+        _refuse(options, ("cov", *_MODEL), "{} does not apply to means")
+        kind, values, total = read_means(means, by, bins, n)
+        for option in options.keys() & {"se", "heterogeneity", "decimals"}:
+            options[option] = kind.grouping.by_label(options[option], option, kind.groups)
+        if options.get("se") is not None and not isinstance(options["se"], dict):
+            options["se"] = dict.fromkeys(values, options["se"])
+        columns, study = kind.grouping.by, Study.read(values, None, kind.grouping.by, n=total, **options)
+        facts: dict[str, Any] = {"kind": "means", "response": response, "by": columns, "bins": kind.grouping.bins}
+        facts |= {"groups": kind.groups, "means": tuple(values.values()), "sizes": kind.sizes}
+        facts["n"] = None if kind.sizes else study.report.n
+        formula = f"{response} ~ {':'.join(columns) or 1}"
+        return cls.__new__(cls)._hold(formula, read_response(response), columns, kind, study, facts)
+
+    @classmethod
+    def from_predictor(
+        cls,
+        formula: str,
+        predict: Any,
+        *,
+        n: float,
+        columns: Sequence[str] | None = None,
+        alias: str | None = None,
+        heterogeneity: float = 0.0,
+        **options: Any,
+    ) -> Self:
+        """A function of a frame, or a fitted model, that estimates E(Y | X) from `n` people, as in equation (2.17).
+
+        The formula gives g, and may call the prediction `alias`. `columns` lists what a function reads, by default the
+        internal model's covariates. The other options are `shared`, `reference` and `name`.
+        """
+        _refuse(options, ("se", "cov", "decimals", *_MODEL), "{} does not apply to a predictor")
+        model, spread = parse_formula(formula, external=True), read_number(heterogeneity, "heterogeneity", low=0)
+        kind = PredictorKind.read(model, predict, columns, alias)
+        n = read_number(n, "n", infinite=True)
+        study = Study.read({"error in each term": 0.0}, None, kind.variables, n=n, heterogeneity=spread, **options)
+        identity = joblib.hash(predict) if isinstance(predict, BaseEstimator) else predict
+        facts = {"kind": "predictor", "predictor": identity, "columns": kind.columns, "alias": alias}
+        return cls.__new__(cls)._hold(formula, model.response, kind.variables, kind, study, facts)
+
+    @classmethod
+    def from_equation(
+        cls, function: Callable[..., Any], coef: Any, *, columns: Sequence[str] | None = None, **options: Any
+    ) -> Self:
+        """The root `coef` of an estimating function, `function(coef, y, frame) -> (n, k)`, that is affine in y.
+
+        `coef` is a mapping, or a sequence whose terms are called theta0, theta1, ...; the function gets it as an array.
+        `columns` is as in `from_predictor`. The other options are `External`'s, apart from family, link and design.
+        """
+        _refuse(options, _MODEL, "{} does not apply to an estimating function")
+        if not callable(function):
+            raise TypeError(f"function must be callable as function(coef, y, frame), not {type(function).__name__}.")
+        values = read_mapping(in_order(coef, None, "coef"), "coef")
+        options["se"] = in_order(options.get("se"), tuple(values), "se")
+        kind = EquationKind(function, tuple(values), tuple(values.values()), read_columns(columns))
+        study = Study.read(values, None, kind.columns or (), **options)
+        facts = {"kind": "equation", "function": function, "columns": kind.columns}
+        return cls.__new__(cls)._hold(None, None, kind.columns or (), kind, study, facts)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Self:
+        """Read what `to_json` wrote, in this or any earlier release. Nothing in the text is run."""
+        kind, arguments = read_json(text)
+        return cls.from_means(**arguments) if kind == "means" else cls(**arguments)
+
+    def to_json(self) -> str:
+        """Return strict, versioned JSON from which `from_json` builds an equal source."""
+        if isinstance(self._kind, PredictorKind | EquationKind):
+            raise ValueError("This source holds code, which JSON never does. Share a model's coefficients instead.")
+        if self._study.reference is not None:
+            raise ValueError("This source holds individual rows, which JSON never does. Build it without reference.")
+        return write_json(self._record())
+
+    def _record(self) -> dict[str, Any]:
+        return self._study.record() | {"formula": self._formula} | self._facts
+
+    @classmethod
+    def from_table(
+        cls,
+        formula: str,
+        table: Any,
+        *,
+        scale: str,
+        terms: Mapping[Any, str | None] | None = None,
+        column: Any = None,
+        level: float = 0.95,
+        decimal: str | None = None,
+        se_scale: str | None = None,
+        **options: Any,
+    ) -> Self:
+        """Read a DataFrame of estimates, as a journal, broom, statsmodels or Stata prints it.
+
+        `scale` is "ratio" or "coef". `terms` maps row labels, or (heading, label) pairs, to terms; `column` picks among
+        several estimates; `level` is that of the intervals. `decimal` ("." or ",") and `se_scale` ("ratio" or "coef")
+        settle what the table leaves open. Other options, such as `family` and `n`, go to `External`.
+        """
+        printed = read_table(
+            formula,
+            table,
+            options,
+            scale=scale,
+            terms=terms,
+            column=column,
+            level=level,
+            decimal=decimal,
+            se_scale=se_scale,
+        )
+        return cls(formula, **printed, **options)
+
+    def with_heterogeneity(self, heterogeneity: float | ByTerm) -> Self:
+        """Return a copy with this between-study standard deviation: one number, or by term as `coef` spells them."""
+        changed = copy.copy(self)
+        changed._study = self._study.with_heterogeneity(heterogeneity)
+        return changed
+
+    @property
+    def formula(self) -> str | None:
+        """None for an estimating function."""
+        return self._formula
+
+    @property
+    def name(self) -> str | None:
+        return self._study.name
+
+    @property
+    def n(self) -> float | None:
+        return self._study.report.n
+
+    @property
+    def coef(self) -> pd.Series:
+        return pd.Series(self._study.report.coef, self._study.terms, name="coef", copy=True)
+
+    @property
+    def se(self) -> pd.Series | None:
+        """The reported standard errors: None if only `n` is known, and NaN for any term that relies on `n`."""
+        return (
+            None
+            if np.isnan(self._study.report.se).all()
+            else pd.Series(self._study.report.se, self._study.terms, name="se", copy=True)
+        )
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, External):
+            return NotImplemented
+        return self._record() == other._record() and same_rows(self._study.reference, other._study.reference)
+
+    def __hash__(self) -> int:
+        return hash((self._formula, self.name, *self._study.report.coef.tolist()))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+    def __repr__(self) -> str:
+        facts = [repr(self.formula)] * (self.formula is not None) + [str(self._kind)]
+        facts += [f"name={self.name!r}"] * (self.name is not None)
+        facts += ["exact" if self.n == math.inf and self.se is None else f"n={self.n}"] * (self.n is not None)
+        facts += [f"shared={self._study.shared!r}"] * bool(self._study.shared)
+        facts += [] if self._study.reference is None else [f"{len(self._study.reference)} reference rows"]
+        table = pd.concat([self.coef, self.se], axis=1)
+        if self._study.report.extra.any():
+            table["added sd"] = np.sqrt(self._study.report.extra)
+        return f"External({', '.join(facts)})\n{table.to_string()}"
+
+
+def _refuse(options: dict[str, Any], names: tuple[str, ...], reason: str) -> None:
+    if given := [name for name in names if name in options]:
+        raise TypeError(f"{reason.format(given[0])}. Leave it out.")

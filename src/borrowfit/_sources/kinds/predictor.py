@@ -1,0 +1,121 @@
+"""A predictor ĥ of E(Y | X), as in (2.17): u = g (μ − ĥ − gᵀθ), where θ is the predictor's error and θ̃ = 0."""
+
+import copy
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from borrowfit._data import DesignSpec, Formula, Sample, Table, as_table, parse_formula
+from borrowfit._data.columns import listing
+from borrowfit._models.glm.families import get_family
+from borrowfit._sources.summarise import formula_of
+
+from .callables import call_on, read_columns, visible_columns
+from .equations import Bound, ScoreEquations
+
+# A column of g with less than this share of its length outside the span of the earlier ones repeats their constraints.
+_REPEATED = 1e-9
+
+
+@dataclass(frozen=True)
+class PredictorKind:
+    formula: Formula
+    predictor: Any
+    columns: tuple[str, ...] | None  # What it reads; None for the internal model's covariates.
+    alias: str | None
+    outcomes: tuple[Any, ...] = (0, 1)  # What the internal response calls a non-event and an event.
+    binary: bool = False
+
+    @classmethod
+    def read(cls, formula: Formula, predictor: Any, columns: Any, alias: Any) -> Self:
+        if formula.offsets:
+            raise ValueError(f"A predictor's formula gives g alone. Move {formula.offsets[0].name} into the predictor.")
+        columns = read_columns(columns)
+        if isinstance(predictor, BaseEstimator):
+            check_is_fitted(predictor)
+            if is_classifier(predictor) and not (hasattr(predictor, "predict_proba") and len(predictor.classes_) == 2):
+                raise ValueError("A classifier must have two classes and predict_proba, since labels are not means.")
+            # Refitting the caller's model must not change this source.
+            predictor, columns = copy.deepcopy(predictor), _estimator_columns(predictor, columns)
+        elif hasattr(predictor, "params") and hasattr(predictor, "model"):
+            text = formula_of(predictor, "Pass a function of the frame that calls its predict.")
+            columns = columns or parse_formula(text).variables
+        elif isinstance(predictor, type) or not (callable(predictor) or hasattr(predictor, "predict")):
+            raise TypeError(f"predict must be a function of a frame or a fitted model, not {type(predictor).__name__}.")
+        if alias is not None and (alias not in formula.variables or alias in (columns or ())):
+            raise ValueError(
+                f"alias={alias!r} must be a name that the formula uses for the prediction, as in 'y ~ h' with "
+                "alias='h', and not one of the predictor's columns."
+            )
+        return cls(formula, predictor, columns, alias)
+
+    def __str__(self) -> str:
+        return f"predictor {getattr(self.predictor, '__name__', type(self.predictor).__name__)}"
+
+    @property
+    def _g_columns(self) -> tuple[str, ...]:
+        return tuple(name for name in self.formula.variables if name != self.alias)
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self._g_columns, *(self.columns or ()))))
+
+    def given(self, sample: Sample) -> Self:
+        columns = visible_columns(self.columns, sample, self._g_columns)
+        return replace(self, columns=columns, outcomes=sample.labels or (0, 1), binary=sample.binary)
+
+    def bind(self, table: Table) -> Bound:
+        prediction = self._predict(table.frame(self.columns or ()))
+        if self.alias is not None:
+            table = as_table(table.frame(self._g_columns).assign(**{self.alias: prediction}))
+        spec = DesignSpec.learn(self.formula, table)
+        g = spec.matrix(table, "F")
+        triangle = np.asarray(np.linalg.qr(g, mode="r"))
+        kept = np.flatnonzero(np.abs(triangle.diagonal()) > _REPEATED * np.abs(triangle).max(axis=0)[: len(g)])
+        terms = tuple(spec.names[j] for j in kept)
+        equations = ScoreEquations.on(np.asfortranarray(g[:, kept]), get_family("gaussian"), terms, prediction)
+        return Bound(equations, terms, np.arange(len(terms)))
+
+    def _predict(self, frame: pd.DataFrame) -> np.ndarray:
+        model, n_rows = self.predictor, len(frame)
+        estimator = isinstance(model, BaseEstimator)
+        rows = frame.to_numpy() if estimator and not hasattr(model, "feature_names_in_") else frame
+        if estimator and is_classifier(model):
+            classes = list(model.classes_)
+            if set(classes) not in ({0, 1}, set(self.outcomes)):
+                raise ValueError(
+                    f"The classifier's classes are {listing(map(str, classes))}, but the response has "
+                    f"{listing(self.outcomes)}. Pass a function that picks the event's column of predict_proba."
+                )
+            event = classes.index(1 if 1 in classes else self.outcomes[1])
+            values = call_on(model.predict_proba, frame, rows)[:, event]
+        else:
+            values = call_on(getattr(model, "predict", model), frame, rows)
+        if values.shape not in ((n_rows,), (n_rows, 1)):
+            raise ValueError(f"The predictor must give one mean for each of {n_rows} rows, not shape {values.shape}.")
+        if count := np.count_nonzero(~np.isfinite(values)):
+            raise ValueError(f"The predictor is NaN or infinite in {count} row(s). Remove rows that it does not cover.")
+        # A linear probability model may stray a little outside [0, 1]; percentages and log odds go much further.
+        if self.binary and not (0 <= values.mean() <= 1 and np.abs(values - 0.5).max() <= 1):
+            raise ValueError(
+                f"The response is 0 or 1, but the predictor runs from {values.min():g} to {values.max():g}. It must "
+                "give probabilities, not percentages, points or log odds."
+            )
+        return values.reshape(n_rows).copy()
+
+
+def _estimator_columns(estimator: Any, columns: tuple[str, ...] | None) -> tuple[str, ...]:
+    names = getattr(estimator, "feature_names_in_", None)
+    if names is None:
+        if columns is None or len(columns) != getattr(estimator, "n_features_in_", len(columns)):
+            raise ValueError("The model was fitted without column names. List all its columns, in order, in columns=.")
+        return columns
+    # Our own regressors record every column of the frame, but read only their formula's.
+    own = estimator._formula.variables if isinstance(getattr(estimator, "_formula", None), Formula) else tuple(names)
+    if columns is not None and set(columns) != set(own):
+        raise ValueError(f"The model was fitted to {listing(own)}. Leave out columns=, and name your columns likewise.")
+    return own

@@ -1,0 +1,114 @@
+"""The arguments of `External` from a fit: our own to individual rows, or one that statsmodels made."""
+
+from typing import Any
+
+import numpy as np
+
+from borrowfit._data import DesignSpec, as_table, parse_formula, read_sample
+from borrowfit._data.design import offset_of
+from borrowfit._data.factors import QUOTED
+from borrowfit._models.glm.families import get_family
+from borrowfit._models.glm.fit import fit_glm
+from borrowfit._native.threads import using_threads
+
+# By exact class name: subclasses, such as GLSAR, OrdinalGEE and GLMGam, solve other equations.
+_MODELS = {
+    "OLS": ("gaussian", "identity"),
+    "WLS": ("gaussian", "identity"),
+    "Logit": ("binomial", "logit"),
+    "Probit": ("binomial", "probit"),
+    "Poisson": ("poisson", "log"),
+}
+_LINKS = {"inversepower": "inverse", "inverse_power": "inverse"}
+
+
+def summarise_rows(formula: str, data: Any, family: str, link: str | None, design: str, missing: str) -> dict[str, Any]:
+    model, distribution = parse_formula(formula, external=True), get_family(family, link)
+    if model.response is None:
+        raise ValueError(f"The formula must name the response, as in 'y ~ {formula.lstrip('~ ')}'.")
+    sample = read_sample(model, as_table(data), missing=missing)
+    distribution.check_response(sample.y, model.response.name)
+    spec = DesignSpec.learn(model, sample.table)
+    with using_threads(None):
+        x, offset = spec.matrix(sample.table, "F"), offset_of(model, sample.table)
+        fit = fit_glm(x, sample.y, distribution, spec.names, offset=offset, sandwich=True)
+    coef = dict(zip(spec.names, fit.coef, strict=True))
+    counts = _counts(sample.y, np.ones(len(sample.y)), design)
+    return {"formula": formula, "coef": coef, "family": family, "link": link, "cov": fit.cov, **counts}
+
+
+def _counts(y: np.ndarray, frequencies: np.ndarray, design: str) -> dict[str, Any]:
+    counts = {"design": design, "n": float(frequencies.sum())}
+    if design == "case-control":
+        counts |= {"cases": float(frequencies @ y), "controls": float(frequencies @ (1 - y))}
+    return counts
+
+
+def formula_of(result: Any, otherwise: str) -> str:
+    """The formula of a statsmodels fit, which must say everything about its mean."""
+    model = result.model
+    if not isinstance(formula := getattr(model, "formula", None), str):
+        raise ValueError(f"The model was fitted without a formula, so its columns have no meaning here. {otherwise}")
+    if any(np.any(getattr(model, name, None)) for name in ("offset", "exposure", "_offset_exposure")):
+        raise ValueError(f"The model has an offset or exposure, which its formula does not show. {otherwise}")
+    if not isinstance(model.endog_names, str):
+        raise ValueError(
+            f"The response became the columns {model.endog_names}, and statsmodels modelled the first. Refit with one "
+            "row for each person and a numeric 0/1 response."
+        )
+    return formula
+
+
+def summarise_fit(result: Any, design: str) -> dict[str, Any]:
+    if not (hasattr(result, "model") and hasattr(result, "params")):
+        raise TypeError(
+            f"from_fit takes the result of a statsmodels fit(), not {type(result).__name__}. For another fitted "
+            "model, use from_predictor."
+        )
+    model = result.model
+    family, link = _family(model)
+    formula = formula_of(
+        result,
+        "Write the whole formula, with any offset, and give it to External: External('y ~ age + offset(log(time))', "
+        "result.params, family='poisson', cov=result.cov_params(), n=result.nobs).",
+    )
+    names = list(model.exog_names)
+    if any("^" in QUOTED.sub("", name.partition("[")[0]) for name in names):
+        raise ValueError("In a statsmodels formula, I(x^2) is a bitwise XOR and not a square. Refit with I(x**2).")
+    _check_estimate(result)
+    for name in ("weights", "var_weights"):
+        if (weights := getattr(model, name, None)) is not None and name in model._init_keys and np.ptp(weights) > 0:
+            raise ValueError(
+                "The fit is weighted, which changes what its coefficients estimate. Refit without weights. If they "
+                "are survey weights for your own population, pass its params and cov_params() to External."
+            )
+    frequencies = getattr(model, "freq_weights", None)
+    counts = _counts(model.endog, np.ones(len(model.endog)) if frequencies is None else np.asarray(frequencies), design)
+    coef, cov = dict(zip(names, np.asarray(result.params), strict=True)), np.asarray(result.cov_params())
+    return {"formula": formula, "coef": coef, "family": family, "link": link, "cov": cov, **counts}
+
+
+def _family(model: Any) -> tuple[str, str]:
+    name = type(model).__name__
+    if name in _MODELS:
+        return _MODELS[name]
+    if name not in ("GLM", "GEE"):
+        raise ValueError(f"from_fit takes {', '.join(_MODELS)}, GLM and GEE fits, not {name}. Try from_predictor.")
+    link = type(model.family.link).__name__.lower()
+    return type(model.family).__name__.lower(), _LINKS.get(link, link)
+
+
+def _check_estimate(result: Any) -> None:
+    """The coefficients must be the one root of the model's score."""
+    inner = type(getattr(result, "_results", result)).__name__
+    constrained = hasattr(result, "constraints") or getattr(result.model, "constraint", None) is not None
+    # A penalised GEE is known only by lacking the convergence flag that a plain fit sets.
+    penalised = inner.startswith(("Regularized", "L1")) or (inner == "GEEResults" and not hasattr(result, "converged"))
+    if penalised or constrained:
+        raise ValueError("A penalised or constrained fit does not solve the model's equations. Use from_predictor.")
+    if not (getattr(result, "mle_retvals", None) or {}).get("converged", getattr(result, "converged", True)):
+        raise ValueError("The fit did not converge. Refit it, and check for separation.")
+    design = result.model.exog
+    scale = np.abs(design).max(axis=0)
+    if not scale.all() or np.linalg.matrix_rank(design / scale) < len(scale):
+        raise ValueError("The fit has collinear terms or an empty level, so its coefficients are arbitrary. Refit it.")

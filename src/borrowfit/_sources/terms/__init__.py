@@ -1,0 +1,1 @@
+"""From a coefficient's printed name to a column of the design."""

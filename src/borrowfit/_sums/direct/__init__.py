@@ -1,0 +1,1 @@
+"""Sums pair by pair, for any kernel."""

@@ -1,0 +1,1 @@
+"""Gaussian sums through a grid, in linear time."""
