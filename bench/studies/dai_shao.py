@@ -60,7 +60,7 @@ def over_pool(space, internal, given, targets):
     sample = read_sample(parse_formula(FORMULA), as_table(internal), None, missing="raise")
     smoothers, plain = [Smoother((b, b), 0) for b in POOL], LocalFit(space, sample.y)
     first = np.column_stack([plain.predict(smoother, space.cloud, 1e-7) for smoother in smoothers])
-    steps = [constrain(bind(source, sample), sample.y).project(first) for source in given]
+    steps = [constrain(bind(source, sample).evidence, sample.y).project(first) for source in given]
     second = LocalFit(space, np.hstack([np.tile(sample.y[:, None], len(POOL)), *steps]))
     at = space.targets(np.ascontiguousarray(targets[["x", "z"]]))
     return np.array([second.predict(smoother, at, 1e-7).reshape(len(at), -1, len(POOL)) for smoother in smoothers])

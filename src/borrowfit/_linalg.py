@@ -1,5 +1,7 @@
 """Small symmetric matrices that may be singular, as they are where exact sources repeat each other."""
 
+from collections.abc import Iterable
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +16,11 @@ class Whitening(NamedTuple):
 
     whiten: np.ndarray
     colour: np.ndarray
+
+
+def consecutive(sizes: Iterable[int]) -> list[slice]:
+    """The places of parts of these sizes in one vector."""
+    return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
 def whitening(matrix: np.ndarray, size: float = 0.0) -> Whitening:

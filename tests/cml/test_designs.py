@@ -10,6 +10,7 @@ from scipy.special import expit, logit
 
 import borrowfit as bf
 from borrowfit._borrowing.binding import bind
+from borrowfit._cml.case_control.population import CaseControlPopulation
 from borrowfit._data import as_table, parse_formula, read_sample
 from borrowfit._models.glm.families import get_family
 from borrowfit._models.glm.row_sums import Observations
@@ -54,8 +55,8 @@ def test_stratified_derivatives(chunk, monkeypatch):
     monkeypatch.setattr("borrowfit._models.glm.columns._PIECE", chunk)
     x, y, s = np.c_[np.ones(600), CELLS[["x", "z", "s"]]], CELLS.y.to_numpy(float), CELLS.s.to_numpy()
     selection = Selection.of(x, ["1", "x", "z", "s"], y, s, ["a", "b"])
-    rows = selection.population(Observations(selection.basis.columns, y, get_family("binomial")))
-    moments = bind(source(), read_sample(parse_formula(FULL), as_table(CELLS)))
+    rows = CaseControlPopulation.of(Observations(selection.basis.columns, y, get_family("binomial")), selection)
+    moments = bind(source(), read_sample(parse_formula(FULL), as_table(CELLS))).moments
     point = np.random.default_rng(1).normal(0, 0.1, rows.width + 6)
 
     def value(point):

@@ -1,26 +1,53 @@
-"""From a list of sources and a sample to `Moments`."""
+"""A list of sources, bound to a sample's rows and still in their own terms."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from borrowfit._data import Sample, Table
 from borrowfit._data.columns import listing
-from borrowfit._data.design import offset_of
 from borrowfit._data.factors import Factor
-from borrowfit._sources.arguments import read_number
+from borrowfit._sampling.overlap import part_inside, people_in_both
 from borrowfit._sources.external import External
-from borrowfit._sources.kinds.case_control import CaseControlKind
-from borrowfit._sources.kinds.equations import Bound, GLMKind
-from borrowfit._sources.kinds.estimating import EquationKind
-from borrowfit._sources.kinds.means import MeansKind
-from borrowfit._sources.kinds.predictor import PredictorKind
-from borrowfit._sources.report import Report
+from borrowfit._sources.kinds.kind import Bound
 from borrowfit._sources.study import same_rows
 
-from .moments import Block, Moments
+from .evidence import Evidence
+from .moments import Moments
+from .uncertainty import Sampled, Uncertainty
+
+
+@dataclass(frozen=True, eq=False)
+class Binding:
+    """The sources' parameters are stacked into θ. The rows are the internal ones, unless `reference` holds others."""
+
+    moments: Moments
+    labels: tuple[tuple[str, str], ...]  # (source name, term)
+    coef: np.ndarray  # 0 where nothing was published.
+    reported: np.ndarray  # Published and not released.
+    uncertainty: Uncertainty
+    reference: Table | None
+
+    def release(self, labels: list[tuple[str, str]]) -> Self:
+        """Treat these terms as unreported."""
+        return replace(self, reported=self.reported & [label not in labels for label in self.labels])
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        """On axes whose reported entries depend on reported terms alone, so that the mask keeps its meaning."""
+        rank, bases = self.uncertainty.published.astype(int) + self.reported, []
+        for equations, columns in self.moments:
+            order = np.argsort(rank[columns], kind="stable")
+            basis = np.empty((len(order),) * 2)
+            basis[np.ix_(order, order)] = np.linalg.inv(np.linalg.qr(equations.root[:, order], mode="r"))
+            bases.append(basis)
+        moments = Moments(tuple(block.rebased(basis) for block, basis in zip(self.moments.blocks, bases, strict=True)))
+        to_terms = block_diag(*bases)
+        return Evidence(moments, np.linalg.solve(to_terms, self.coef), self.reported, to_terms, self.uncertainty)
 
 
 def as_sources(external: Any) -> tuple[External, ...]:
@@ -34,15 +61,7 @@ def as_sources(external: Any) -> tuple[External, ...]:
 
 def source_variables(external: Any) -> tuple[str, ...]:
     """The columns that the sources read."""
-    return tuple(dict.fromkeys(name for source in as_sources(external) for name in source._variables))
-
-
-def offset_variables(external: Any, table: Table, offset: np.ndarray) -> tuple[str, ...]:
-    """The columns that sources read for an offset which, on these rows, is `offset` up to a constant."""
-    formulas = [s._kind.formula for s in as_sources(external) if isinstance(s._kind, GLMKind | CaseControlKind)]
-    offsets = [(f, offset_of(f, table)) for f in formulas if set(f.variables) <= set(table.names)]
-    same = [f for f, theirs in offsets if theirs is not None and np.ptp(theirs - offset) <= 1e-3 * np.ptp(offset)]
-    return tuple(name for formula in same for factor in formula.offsets for name in factor.variables)
+    return tuple(dict.fromkeys(name for source in as_sources(external) for name in source._kind.variables))
 
 
 def bind(
@@ -50,7 +69,7 @@ def bind(
     sample: Sample,
     overlap: Mapping[tuple[str, str], float] | None = None,
     known: External | None = None,
-) -> Moments | None:
+) -> Binding | None:
     """Bind the sources to a sample that is complete in their variables. Without sources, return None.
 
     `known` is one more source, named, that an estimator's own options supply.
@@ -63,71 +82,61 @@ def bind(
         sources, names = (*sources, known), [*names, str(known.name)]
     if len(set(names)) < len(names):
         raise ValueError(f"The sources need different names, but are called {listing(names)}.")
-    inside = np.array([_inside(source, name, sample) for source, name in zip(sources, names, strict=True)])
-    people = _overlap(sources, names, inside, len(sample.table), {} if overlap is None else overlap)
+    inside = np.array([part_inside(s._study.shared, name, sample) for s, name in zip(sources, names, strict=True)])
+    sizes = {name: None if s.n == np.inf else s.n for s, name in zip(sources, names, strict=True)}
+    counted = inside * [size is not None for size in sizes.values()]
+    internal = np.outer(counted, counted) * len(sample.table)
+    people = people_in_both(sizes, internal, {} if overlap is None else overlap)
     if not sources:
         return None
-    reference = _common_reference(sources)
-    blocks: list[Block] = []
-    labels: list[tuple[str, str]] = []
-    origins: list[int] = []
-    weights: list[float] = []
+    reference, studies, labels, bounds, origins = _common_reference(sources), [], list[tuple[str, str]](), [], []
     for i, (source, name) in enumerate(zip(sources, names, strict=True)):
-        _check_model(source, name, sample, reference or sample.table)
-        try:
-            pieces = _pieces(source, sample, reference or sample.table)
-        except ValueError as error:
-            raise ValueError(f"In the source {name!r}: {error}") from error.__cause__
-        if not any((bound.positions >= 0).any() for bound, _ in pieces):
-            raise ValueError(f"No row has any of the levels that the source {name!r} reports. Leave it out.")
-        for bound, report in pieces:
-            order = np.argsort(bound.positions)
-            order = order[bound.positions[order] >= 0]
-            report = replace(report.take(order), n=report.n and report.n * bound.weight)
-            if inside[i] and inside[i] * len(sample.table) >= report.size * (1 - 1e-12) and report.n != np.inf:
-                raise ValueError(
-                    f"The source {name!r} has no people beyond the shared rows, so it adds nothing. Check n and shared."
-                )
-            columns = slice(len(labels), len(labels) + len(bound.terms))
-            blocks.append(Block(bound.equations, columns, report, len(labels) + bound.positions[order], inside[i]))
+        for bound in _bounds(source, name, sample, reference or sample.table):
+            studies.append(_sampled(bound, name, len(labels), inside[i], len(sample.table)))
             labels += [(name, term) for term in bound.terms]
+            bounds.append(bound)
             origins.append(i)
-            weights.append(bound.weight)
-    coef, reported, owner = np.zeros(len(labels)), np.zeros(len(labels), bool), np.zeros(len(labels), int)
-    for i, block in enumerate(blocks):
-        coef[block.published], reported[block.published], owner[block.columns] = block.report.coef, True, i
+    coef = np.zeros(len(labels))
+    for study in studies:
+        coef[study.published] = study.report.coef
     # Shared internal rows fall into groups as the rows do, and other shared people as their study's do.
-    internal = _internal_overlap(sources, inside, len(sample.table))[np.ix_(origins, origins)]
-    people = internal + (people[np.ix_(origins, origins)] - internal) * np.minimum.outer(weights, weights)
-    sizes = [block.report.size for block in blocks]
-    np.fill_diagonal(people, sizes)
-    share, removed = people / np.outer(sizes, sizes), np.zeros(len(labels))
-    return Moments(tuple(blocks), tuple(labels), coef, reported, share[np.ix_(owner, owner)], removed, reference)
+    pairs, weights = np.ix_(origins, origins), [bound.weight for bound in bounds]
+    people = internal[pairs] + (people - internal)[pairs] * np.minimum.outer(weights, weights)
+    moments, uncertainty = Moments(tuple(bound.equations for bound in bounds)), Uncertainty.of(studies, people)
+    return Binding(moments, tuple(labels), coef, uncertainty.published, uncertainty, reference)
 
 
-def _pieces(source: External, sample: Sample, table: Table) -> list[tuple[Bound, Report]]:
-    """The source's blocks of equations, each with the values that its `positions` place."""
-    kind, report = source._kind, source._study.report
-    if isinstance(kind, MeansKind):
-        if sample.binary and not (0 <= report.coef.min() <= report.coef.max() <= 1):
-            raise ValueError(
-                f"The response is 0 or 1, but the means run from {report.coef.min():g} to {report.coef.max():g}. "
-                "Give prevalences as proportions: divide percentages, and their se, by 100."
-            )
-        return [(bound, report) for bound in kind.bind_groups(table)]
-    bound = (kind.given(sample) if isinstance(kind, PredictorKind | EquationKind) else kind).bind(table)
-    # A predictor's one value, an error of zero, holds for each term of g.
-    return [(bound, report.take(np.zeros(len(bound.terms), int)) if isinstance(kind, PredictorKind) else report)]
+def _bounds(source: External, name: str, sample: Sample, table: Table) -> list[Bound]:
+    _check_model(source, name, sample, table)
+    try:
+        bounds = source._kind.bind(source._study, sample, table)
+    except ValueError as error:
+        raise ValueError(f"In the source {name!r}: {error}") from error.__cause__
+    if not any((bound.positions >= 0).any() for bound in bounds):
+        raise ValueError(f"No row has any of the levels that the source {name!r} reports. Leave it out.")
+    return bounds
+
+
+def _sampled(bound: Bound, name: str, first: int, inside: float, n_rows: int) -> Sampled:
+    """The study behind equations whose parameters start at `first`."""
+    order = np.argsort(bound.positions)
+    order = order[bound.positions[order] >= 0]
+    report = replace(bound.report.take(order), n=bound.report.n and bound.report.n * bound.weight)
+    if inside and inside * n_rows >= report.size * (1 - 1e-12) and report.n != np.inf:
+        raise ValueError(
+            f"The source {name!r} has no people beyond the shared rows, so it adds nothing. Check n and shared."
+        )
+    return Sampled(name, report, len(bound.terms), first + bound.positions[order], inside)
 
 
 def _check_model(source: External, name: str, sample: Sample, table: Table) -> None:
-    if absent := [variable for variable in source._variables if variable not in table.names]:
+    if absent := [variable for variable in source._kind.variables if variable not in table.names]:
         raise ValueError(
             f"The source {name!r} uses {listing(absent)}, but the data have only {listing(table.names, 30)}. Add or "
             "rename the column. Deleting the term from the external formula is invalid: the other coefficients were "
             "adjusted for it."
         )
-    theirs, ours = source._response, sample.formula.response or Factor.of_column("y")
+    theirs, ours = source._kind.response, sample.formula.response or Factor.of_column("y")
     # Studies may call one response by different names, so only a response that these data can tell apart is refused.
     if theirs is None or theirs.key == ours.key or not set(theirs.variables) <= {*sample.table.names, *ours.variables}:
         return
@@ -135,45 +144,6 @@ def _check_model(source: External, name: str, sample: Sample, table: Table) -> N
         raise ValueError(
             f"The source {name!r} models {theirs.name}, but this model is of {ours.name}. They must agree."
         )
-
-
-def _inside(source: External, name: str, sample: Sample) -> float:
-    """The part of the internal rows that were in the study, taking dropped rows to be like the others."""
-    n_given = len(sample.table) + sample.n_dropped
-    part = 1.0 if source._study.shared == "all" else float(source._study.shared) / n_given
-    if part > 1:
-        raise ValueError(
-            f"The source {name!r} has shared={source._study.shared}, but there are only {n_given} internal rows."
-        )
-    return part
-
-
-def _internal_overlap(sources: tuple[External, ...], inside: np.ndarray, n_rows: int) -> np.ndarray:
-    counted = inside * [source.n not in (None, np.inf) for source in sources]
-    return np.outer(counted, counted) * n_rows
-
-
-def _overlap(
-    sources: tuple[External, ...], names: list[str], inside: np.ndarray, n_rows: int, overlap: Any
-) -> np.ndarray:
-    """The people in each pair of studies. Unless told otherwise, they meet only in the internal rows."""
-    if not isinstance(overlap, Mapping):
-        raise TypeError("overlap must map pairs of source names to counts, as in {('a', 'b'): 1500}.")
-    sizes = np.array([source._study.report.size for source in sources])
-    people = _internal_overlap(sources, inside, n_rows)
-    np.fill_diagonal(people, sizes)
-    for pair, count in overlap.items():
-        if not (isinstance(pair, tuple) and len(pair) == len(set(pair) & set(names)) == 2):
-            raise ValueError(f"overlap has {pair!r}, which is not a pair of the sources' names: [{listing(names)}].")
-        s, t = map(names.index, pair)
-        if {sources[s].n, sources[t].n} & {None, np.inf}:
-            raise ValueError(f"overlap needs a finite n for both of {pair!r}.")
-        if not people[s, t] <= read_number(count, f"overlap[{pair!r}]", low=0) <= min(sizes[s], sizes[t]):
-            raise ValueError(f"overlap[{pair!r}] must lie between {people[s, t]:g} and {min(sizes[s], sizes[t]):g}.")
-        people[s, t] = people[t, s] = count
-    if overlap and np.linalg.eigvalsh(people)[0] < -1e-9 * sizes.max():
-        raise ValueError("No set of studies can have these overlaps. Give the count for every pair that shares people.")
-    return people
 
 
 def _common_reference(sources: tuple[External, ...]) -> Table | None:

@@ -1,39 +1,22 @@
 """Solve one source's equations for some of its parameters."""
 
-from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeGuard
 
 import numpy as np
 
 from borrowfit._errors import ConvergenceError
 from borrowfit._models.glm.columns import pieces_of
 from borrowfit._models.glm.fit import pilot_step
-from borrowfit._sources.kinds.case_control import CaseControlEquations
-from borrowfit._sources.kinds.equations import Equations, ScoreEquations
+from borrowfit._sources.equations import Equations
 
 _MAX_STEPS = 100
-
-
-def is_built_in(equations: Equations) -> TypeGuard[ScoreEquations | CaseControlEquations]:
-    return isinstance(equations, ScoreEquations | CaseControlEquations)
-
-
-def _total_and_jacobian(
-    equations: Equations, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None
-) -> tuple[np.ndarray, Callable[[], np.ndarray]]:
-    """The Jacobian is put off until it is wanted, unless the same pass gives both."""
-    if is_built_in(equations):
-        total, jacobian = equations.sums(theta, mu, weights)
-        return total, lambda: jacobian
-    return equations.total(theta, mu, weights), lambda: equations.jacobian(theta, mu, weights)
 
 
 def root_from_afar(
     equations: Equations, theta: np.ndarray, free: np.ndarray, mu: np.ndarray, weights: np.ndarray | None
 ) -> np.ndarray:
     """`newton` from the root for a few thousand rows of a large sample, or else from the equations' own guess."""
-    if (step := pilot_step(len(mu))) and not equations.linear and is_built_in(equations):
+    if (step := pilot_step(len(mu))) and not equations.linear and equations.score is not None:
         rows = np.arange(0, len(mu), step)
         few, few_mu, few_weights = equations.subset(rows), mu[rows], None if weights is None else weights[rows]
         # A rare level or outcome can defeat the pilot alone, or send its root far along a flat direction.
@@ -48,7 +31,7 @@ def newton(
     equations: Equations, theta: np.ndarray, free: np.ndarray, mu: np.ndarray, weights: np.ndarray | None
 ) -> np.ndarray:
     """Newton's method with step halving, on parameters that are free of units."""
-    whole, slope = _total_and_jacobian(equations, theta, mu, weights)
+    whole, slope = equations.tangent(theta, mu, weights)
     sizes = (mu[rows] if weights is None else mu[rows] * weights[rows] for rows in pieces_of(len(mu)))
     size = 1.0 if equations.linear else sum(np.abs(part).sum() for part in sizes) or 1.0
     for _ in range(_MAX_STEPS):
@@ -62,7 +45,7 @@ def newton(
             return theta + step
         for _ in range(_MAX_STEPS):
             with np.errstate(all="ignore"):
-                whole, slope = _total_and_jacobian(equations, theta + step, mu, weights)
+                whole, slope = equations.tangent(theta + step, mu, weights)
                 if whole[free] @ whole[free] < total @ total:
                     break
             step /= 2

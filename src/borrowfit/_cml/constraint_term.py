@@ -1,12 +1,13 @@
 """The term −Σ log(1 − λᵀu) and its derivatives in NumPy, for the equations that the fused pass does not know."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from borrowfit._borrowing.moments import Moments
+from borrowfit._linalg import consecutive
 from borrowfit._models.glm.columns import gram_of
-from borrowfit._sources.kinds.equations import Equations
 
 
 @dataclass(frozen=True)
@@ -18,19 +19,26 @@ class RowFunction:
     hessian: Callable[[np.ndarray], np.ndarray]  # From weights v to Σ v_j ∇²f_j.
 
 
+def places_of(moments: Moments, first: int) -> list[list[slice]]:
+    """Where each block's λ and θ lie in a point that has `first` other entries before them."""
+    places = consecutive([first, *(len(block.root) for block in moments.blocks for _ in "λθ")])[1:]
+    return [places[i : i + 2] for i in range(0, len(places), 2)]
+
+
 def constraint_term(
-    blocks: Sequence[Equations],
+    moments: Moments,
     point: np.ndarray,
     weighted_mean: RowFunction,
     weight: RowFunction | None = None,
+    counts: np.ndarray | None = None,
     outer_with: np.ndarray | None = None,
-    n_rows: int | None = None,
+    size: float | None = None,
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """Value, gradient and Hessian at `point` = (β, λ₁, θ₁, λ₂, θ₂, ...), for u_j = w_j (a_j μ_j − c_j).
 
-    `weighted_mean` is w μ and `weight` is w, by default 1. Given each row's likelihood score in β as `outer_with`, the
-    Hessian is replaced by the outer products of the rows' whole scores. `n_rows` is the size of the sample, if
-    these rows are a part of it.
+    `weighted_mean` is w μ and `weight` is w, by default 1. Each row counts `counts` times. Given each row's likelihood
+    score in β as `outer_with`, the Hessian is replaced by the outer products of the rows' whole scores. `size` counts
+    the whole sample, if these rows are a part of it.
     """
     n, k = weighted_mean.gradient.shape
     w = np.ones(n) if weight is None else weight.value
@@ -38,10 +46,7 @@ def constraint_term(
     # z = λᵀu is linear in w μ and in w, with coefficients λᵀa and −λᵀc.
     factors = [(weighted_mean, 1)] + ([] if weight is None else [(weight, -1)])
     along, first, pieces = np.zeros((2, n)), np.zeros((n, len(point)), order="F"), []
-    start = k
-    for equations in blocks:
-        q = len(equations.root)
-        dual, primal, start = slice(start, start + q), slice(start + q, start + 2 * q), start + 2 * q
+    for equations, (dual, primal) in zip(moments.blocks, places_of(moments, k), strict=True):
         parts, gradients = equations.parts(point[primal]), equations.gradients(point[primal], point[dual])
         along += [part @ point[dual] for part in parts]
         for columns, (a, c) in ((dual, parts), (primal, gradients)):
@@ -50,13 +55,15 @@ def constraint_term(
     for i, (factor, sign) in enumerate(factors):
         first[:, internal] += sign * along[i][:, None] * factor.gradient
 
-    value, slope, bend = _pseudo_log(1 - along[0] * weighted_mean.value + along[1] * w, n_rows or n)
-    gradient = slope @ first
+    values, slope, bend = _pseudo_log(1 - along[0] * weighted_mean.value + along[1] * w, size or n)
+    counts = np.ones(n) if counts is None else counts
+    value, gradient = counts @ values, (counts * slope) @ first
     if outer_with is not None:
         first *= slope[:, None]
         first[:, internal] += outer_with
-        return value, gradient, gram_of(first)
-    hessian, above = gram_of(first, bend), np.zeros((len(point),) * 2)
+        return value, gradient, gram_of(first, counts)
+    slope *= counts
+    hessian, above = gram_of(first, counts * bend), np.zeros((len(point),) * 2)
     for i, (factor, sign) in enumerate(factors):
         hessian[internal, internal] += factor.hessian(sign * slope * along[i])
         pull = factor.gradient.T * (sign * slope)
@@ -69,8 +76,8 @@ def constraint_term(
     return value, gradient, hessian + above + above.T
 
 
-def _pseudo_log(room: np.ndarray, n: int) -> tuple[float, np.ndarray, np.ndarray]:
-    """−Σ log(1 − z) for `room` = 1 − z, and each row's derivatives in z. After Owen, a parabola below 1/n."""
+def _pseudo_log(room: np.ndarray, n: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """−log(1 − z) for `room` = 1 − z, and its derivatives in z. After Owen, a parabola below 1/n."""
     safe = np.maximum(room, 1 / n)
     below = 1 - room / safe
-    return np.sum(below * (1 + below / 2) - np.log(safe)), (1 + below) / safe, 1 / safe**2
+    return below * (1 + below / 2) - np.log(safe), (1 + below) / safe, 1 / safe**2

@@ -1,14 +1,19 @@
-"""The constrained estimate, from the internal fit and the external moments."""
+"""The estimate that borrows: the slides' saddle point, or Chen and Chen's regression on the gap."""
+
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import block_diag
 
-from borrowfit._borrowing.moments import Moments
-from borrowfit._models.glm.row_sums import Curvature
+from borrowfit._borrowing.evidence import Evidence
+from borrowfit._borrowing.gap import combine
+from borrowfit._linalg import scales_of, square_root
+from borrowfit._models.glm.fit import GLMFit
+from borrowfit._models.glm.row_sums import Curvature, row_sums
 
-from .objective import Objective
-from .problem import Estimate, Problem
-from .saddle import find_saddle, natural_scaling
-from .variance import model_noise, saddle_inverse
+from .objective import Objective, Places
+from .problem import Problem
+from .saddle import find_saddle, model_noise, natural_scaling, saddle_inverse
 
 # V and the dispersion are held fixed in a search, then re-estimated, until β moves by less than this many internal
 # standard errors. Any round's result is a valid estimate, so running out of rounds is no failure.
@@ -18,70 +23,72 @@ _MAX_ROUNDS = 20
 _ONE_ROUND_FROM = 50_000
 
 
-def fit_cml(problem: Problem, moments: Moments, plugin: bool) -> Estimate:
+@dataclass(frozen=True)
+class Estimate(GLMFit):
+    """For ψ. `multipliers` have the slides' sign."""
+
+    multipliers: np.ndarray
+
+
+def fit_gr(problem: Problem, evidence: Evidence) -> Estimate:
+    """Every covariance comes from the rows' influence, so the external variables need not be in the internal model."""
+    internal, nuisance, k = problem.internal, problem.nuisance(evidence), len(problem.internal.coef)
+    combined, cov = combine(internal.coef, *problem.joint_gap(evidence))
+    to_psi = block_diag(np.eye(k), nuisance.axes)
+    psi = np.concatenate([np.zeros(k), nuisance.centre]) + to_psi @ combined
+    return Estimate(psi, to_psi @ cov @ to_psi.T, internal.dispersion, internal.n_iter, np.empty(0))
+
+
+def fit_cml(problem: Problem, evidence: Evidence, plugin: bool) -> Estimate:
     """Solve for (ψ, θ, λ), starting at the internal fit. With `plugin`, the reported values are held fixed."""
     (n, k), family, internal = problem.rows.x.shape, problem.rows.family, problem.internal
-    moments = problem.prepared(moments)
-    nuisance, dispersion = problem.nuisance(moments), internal.dispersion
+    evidence = problem.independent(evidence)
+    nuisance, dispersion = problem.nuisance(evidence), internal.dispersion
     psi = nuisance.psi(internal.coef)
+    mean, variance, weights = problem.at_start(psi)
+    theta = start = evidence.completed(mean, weights)
 
-    def state(psi: np.ndarray, dispersion: float) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        mean, weights = problem.population.means(psi)
-        return mean, dispersion * family.variance(mean), weights
-
-    if problem.selection is None:
-        mean, variance, weights = problem.curves[0], problem.curves[2], None
-    else:
-        mean, variance, weights = state(psi, dispersion)
-    theta = start = moments.solve(mean, weights)
-
-    point = np.concatenate([psi[:k], np.zeros(moments.reported.sum()), nuisance.z])
-    point = np.pad(point, (0, len(psi) + 2 * len(start) - len(point)))
-    scaling, cov, n_iter = None, np.empty(0), 0
+    at = Places.of(k, evidence.reported, nuisance)
+    point, scaling, cov, n_iter = at.point(internal.coef, nuisance), None, np.empty(0), 0
     for rounds_left in reversed(range(_MAX_ROUNDS if n < _ONE_ROUND_FROM else 1)):
-        last, cov = cov, moments.covariance(theta, mean, variance, weights)
+        last, cov = cov, evidence.covariance(theta, mean, variance, weights)
         if not family.has_dispersion and np.array_equal(cov, last):
             break
-        root = _square_root(cov)
-        objective = Objective(problem, moments, nuisance, start, root * (not plugin), dispersion)
+        root = _root(cov)
+        objective = Objective(problem, evidence, nuisance, start, root * (not plugin), dispersion)
         here = objective(point)
         if not np.isfinite(here.value):
             # Uncertain values can give these rows a risk above 1, which the model refitted to them does not.
-            refitted = moments.solve(mean, weights, free=np.ones_like(moments.reported))
-            axes = objective.axes[objective.width : objective.n_parameters]
-            point = point + np.linalg.lstsq(axes, refitted - theta, rcond=None)[0]
+            point = (
+                point + np.linalg.lstsq(objective.theta.axes, evidence.refitted(mean, weights) - theta, rcond=None)[0]
+            )
             here = objective(point)
-        scaling = scaling or natural_scaling(here.hessian, objective.n_informed, objective.n_parameters)
+        scaling = scaling or natural_scaling(here.hessian, at.free.start, at.multipliers.start)
         point, n_evaluations = find_saddle(objective, here, scaling)
-        moved, n_iter = point[:k] - psi[:k], n_iter + n_evaluations
-        psi, theta, multipliers = objective.natural(point)
+        moved, n_iter = point[at.beta] - psi[:k], n_iter + n_evaluations
+        psi, theta = objective.psi(point), objective.theta(point)
         if family.has_dispersion:
-            dispersion = objective.pearson / (n - k)
+            dispersion = row_sums(problem.rows, point[at.beta]).pearson / (n - k)
         if not rounds_left or np.all(np.abs(moved) <= _SETTLED * np.sqrt(internal.cov.diagonal())):
             break
-        mean, variance, weights = state(psi, dispersion)
+        mean, variance, weights = problem.state(psi, dispersion)
 
     assert scaling is not None
-    assert moments.to_terms is not None
-    point[objective.n_parameters :] = 0
+    multipliers, point[at.multipliers] = evidence.to_terms @ point[at.multipliers], 0
     curvature: Curvature = "observed" if problem.sandwich else "expected"
     hessian = objective(point, curvature).hessian
-    noise = objective(point, "outer").hessian if problem.sandwich else model_noise(hessian, objective.n_parameters)
+    noise = objective(point, "outer").hessian if problem.sandwich else model_noise(hessian, at.multipliers.start)
     if plugin:
         # The δ method: an error in the reported values moves the gradient, and nothing takes it up.
-        point[objective.delta] = 0
-        loose = Objective(problem, moments, nuisance, start, root, objective.dispersion)
-        pull = (loose(point, curvature).hessian - hessian)[:, objective.delta]
+        point[at.delta] = 0
+        loose = Objective(problem, evidence, nuisance, start, root, objective.dispersion)
+        pull = (loose(point, curvature).hessian - hessian)[:, at.delta]
         noise += pull @ pull.T
-    bread = objective.to_psi @ saddle_inverse(hessian, scaling)
-    cov = bread @ noise @ bread.T
-    psi = objective.psi_origin + objective.to_psi @ point
-    return Estimate(psi, cov, dispersion, n_iter, moments.to_terms @ multipliers)
+    bread = objective.estimate.axes @ saddle_inverse(hessian, scaling)
+    return Estimate(objective.estimate(point), bread @ noise @ bread.T, dispersion, n_iter, multipliers)
 
 
-def _square_root(cov: np.ndarray) -> np.ndarray:
+def _root(cov: np.ndarray) -> np.ndarray:
     """Symmetric on the scale of the standard errors, so that it varies smoothly with `cov`, singular or not."""
-    se = np.sqrt(cov.diagonal())
-    scale = np.where(se > 0, se, 1)
-    values, vectors = np.linalg.eigh(cov / scale / scale[:, None])
-    return se[:, None] * (vectors * np.sqrt(values.clip(0))) @ vectors.T
+    scales = scales_of(cov)
+    return np.sqrt(cov.diagonal())[:, None] * square_root(cov / np.outer(scales, scales))

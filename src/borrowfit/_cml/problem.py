@@ -1,70 +1,121 @@
-"""The internal study, fitted alone, as every way of borrowing starts from it."""
+"""The study, fitted alone, and its gap from the sources. Every way of borrowing starts from these."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from borrowfit._borrowing.moments import Moments
+from borrowfit._borrowing.binding import Binding
+from borrowfit._borrowing.evidence import Evidence
+from borrowfit._borrowing.gap import Gap
+from borrowfit._borrowing.refit import gap_of_means, gap_of_responses
+from borrowfit._models.glm.basis import Basis
 from borrowfit._models.glm.columns import curves_of, product
-from borrowfit._models.glm.fit import GLMFit
+from borrowfit._models.glm.fit import GLMFit, fit_sample
+from borrowfit._models.glm.influence import influence_of, scores
+from borrowfit._models.glm.passes import IDENTITY
 from borrowfit._models.glm.row_sums import Observations, row_sums
-from borrowfit._sampling.case_control import Selection
+from borrowfit._sampling.sampling import Sampling
 
-from .case_control.identification import unknown_shifts
-from .case_control.nuisance import Nuisance, locate
-from .population import Population, scores
-
-
-@dataclass(frozen=True)
-class Estimate(GLMFit):
-    """For ψ. `multipliers` have the slides' sign."""
-
-    multipliers: np.ndarray
+from .nuisance import Nuisance
+from .population import Population
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Problem:
-    """The external moments lie on `population`, whose rows are `rows` unless the sources bring reference rows."""
+    """A random sample. The sources' equations hold on `population`."""
 
-    rows: Observations
+    rows: Observations  # On the columns of `basis`.
+    basis: Basis
+    terms: tuple[str, ...]  # Those of the basis.
+    to_terms: np.ndarray  # From the parameters ψ to the population's coefficients.
     population: Population
-    selection: Selection | None
-    internal: GLMFit
+    sampling: Sampling
     sandwich: bool
-    _located: dict[Moments, Nuisance] = field(default_factory=dict)
 
-    def prepared(self, moments: Moments) -> Moments:
-        """Without the rows that the studies share, and standardized."""
-        assert self.rows.y is not None
-        return moments.independent(self.rows.y).standardized
+    def imposed_on(self, x: np.ndarray, offset: np.ndarray | None) -> Self:
+        """With reference rows, which have this design, as the population."""
+        rows = Observations(product(x, self._to_reference), None, self.rows.family, offset)
+        return replace(self, population=Population(rows))
 
-    def nuisance(self, prepared: Moments) -> Nuisance:
-        if self.selection is None:
-            return Nuisance.none()
-        if prepared not in self._located:
-            self._located[prepared] = locate(self.selection, self.population, self.internal, prepared)
-        return self._located[prepared]
-
-    def withheld(self, moments: Moments | None) -> np.ndarray:
-        """A mask of the terms that the design hides and `moments` do not restore."""
-        if self.selection is None:
-            return np.zeros(len(self.internal.coef), bool)
-        unknown = np.eye(len(self.selection.centre))
-        if moments is not None and len(unknown):
-            nuisance = self.nuisance(self.prepared(moments))
-            n_informative = len(nuisance.z) - nuisance.n_vague
-            unknown = unknown_shifts(self.population, self.selection.hidden, moments, n_informative)
-        return self.selection.moved_by(unknown)
+    @property
+    def _to_reference(self) -> np.ndarray:
+        return self.to_terms
 
     @cached_property
-    def curves(self) -> np.ndarray:
-        """The internal fit's mean, slope and variance at the rows of a population that needs no selection."""
+    def internal(self) -> GLMFit:
+        return fit_sample(self.rows, self.basis, self.terms, self.sandwich)
+
+    @cached_property
+    def _curves(self) -> np.ndarray:
+        """The internal fit's mean, slope and variance at the population's rows."""
         rows = self.population.rows
         return curves_of(rows.x, self.internal.coef, rows.family, rows.offset, self.internal.dispersion)
 
+    def at_start(self, psi: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """`state` at the internal fit."""
+        return self._curves[0], self._curves[2], None
+
+    def state(self, psi: np.ndarray, dispersion: float) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """The mean, the response's variance and the weight at each of the population's rows."""
+        mean, weights = self.population.means(psi)
+        return mean, dispersion * self.rows.family.variance(mean), weights
+
+    def independent(self, evidence: Evidence) -> Evidence:
+        assert self.rows.y is not None
+        return evidence.independent(self.rows.y)
+
+    def nuisance(self, evidence: Evidence) -> Nuisance:
+        return Nuisance.none()
+
+    def withheld(self, binding: Binding | None) -> np.ndarray:
+        """A mask of the terms that the design hides and the sources do not restore."""
+        return np.zeros(len(self.to_terms), bool)
+
+    def tested_gap(self, evidence: Evidence) -> Gap:
+        """As the compatibility test sees it."""
+        self._refuse_exact_fit()
+        evidence, family, dispersion = self.independent(evidence), self.rows.family, self.internal.dispersion
+        if self.population.observed:
+            return gap_of_responses(evidence, self.population.means(self.internal.coef)[0], self.sampling)
+        x = self.population.rows.x
+        return gap_of_means(
+            evidence, x, self._curves, lambda mean: dispersion * family.variance(mean), self._tested_cov
+        )
+
+    def joint_gap(self, evidence: Evidence) -> tuple[np.ndarray, Gap]:
+        """The gap of the responses, after its covariance with the coefficients, as `combine` takes them."""
+        coef = self.internal.coef
+        refit = self.population.refit(self.independent(evidence), coef)
+        joint = self.sampling.covariance(influence_of(self.rows, coef), refit.influence)
+        return joint, refit.gap(joint[len(coef) :, len(coef) :])
+
     @cached_property
-    def influence(self) -> np.ndarray:
-        """Each row's part in the internal coefficients."""
-        hessian = row_sums(self.rows, self.internal.coef).hessian
-        return product(scores(self.rows, self.internal.coef), np.linalg.inv(-hessian))
+    def _tested_cov(self) -> np.ndarray:
+        """Of the coefficients."""
+        rows, fit = self.rows, self.internal
+        if not self.sandwich:
+            return fit.cov
+        # On axes that make the information the identity, so that no unit is lost in rounding.
+        axes = np.linalg.inv(np.linalg.cholesky(-row_sums(rows, fit.coef, curvature="expected").hessian)).T
+        own = axes.T @ row_sums(rows, fit.coef, curvature="outer").hessian @ axes
+
+        def terms(part: slice) -> np.ndarray:
+            return product(scores(rows.part(part), fit.coef), axes)
+
+        return axes @ self.sampling.cautious_covariance(terms, own, fit.dispersion * np.eye(len(axes))) @ axes.T
+
+    def _refuse_exact_fit(self) -> None:
+        """Raise if the residuals are only rounding: under 1e-6 of the response's spread, or 1e-13 of its size."""
+        rows, internal = self.rows, self.internal
+        assert rows.y is not None
+        if not rows.family.has_dispersion:
+            return
+        centre, constant = rows.y.mean(), np.broadcast_to(1.0, (len(rows.y), 1))
+        spread = row_sums(Observations(constant, rows.y, IDENTITY), np.array([centre])).pearson / len(rows.y)
+        if internal.dispersion * rows.family.variance(centre) <= 1e-12 * spread + 1e-26 * centre**2:
+            raise ValueError(
+                "The residual variance is zero: the model fits the response exactly, so there is nothing to borrow. "
+                "Remove any covariate that copies the response, or pass external=None."
+            )

@@ -1,33 +1,35 @@
 """The estimator: from its options and a sample to a fit."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from borrowfit import _progress
-from borrowfit._borrowing.binding import as_sources, bind, offset_variables
-from borrowfit._borrowing.moments import Moments
+from borrowfit._borrowing.binding import Binding, as_sources, bind
 from borrowfit._data import DesignSpec, Sample, complete_rows
+from borrowfit._data.options import column_name
 from borrowfit._models.glm.basis import stable_basis
-from borrowfit._models.glm.columns import product
 from borrowfit._models.glm.families import get_family
-from borrowfit._models.glm.fit import fit_sample
+from borrowfit._models.glm.fit import GLMFit
 from borrowfit._models.glm.passes import pass_nanoseconds
 from borrowfit._models.glm.row_sums import Observations
-from borrowfit._sampling.case_control import Selection
+from borrowfit._results.coefficients import Coefficients
+from borrowfit._sampling.case_control import Selection, read_strata
+from borrowfit._sampling.sampling import Sampling
 
 from . import options
-from .conflict import compare
-from .estimate import fit_cml
-from .population import CaseControlPopulation, Population
+from .case_control.population import CaseControlPopulation
+from .case_control.problem import CaseControlProblem
+from .estimate import fit_cml, fit_gr
+from .population import Population
+from .predictions import FittedGLM
 from .problem import Problem
-from .regression import fit_gr
-from .results import FittedModel
 
 
-class CMLRegressor(FittedModel):
+@dataclass(eq=False, repr=False)
+class CMLRegressor(FittedGLM):
     """A generalised linear model, constrained to agree with models that other studies published.
 
     Parameters
@@ -83,47 +85,27 @@ class CMLRegressor(FittedModel):
     n_iter_ : int
     """
 
-    def __init__(
-        self,
-        formula: str | None = None,
-        *,
-        family: str = "gaussian",
-        link: str | None = None,
-        external: Any = None,
-        method: str = "cml",
-        design: str = "random",
-        strata: str | None = None,
-        prevalence: Any = None,
-        overlap: Mapping[tuple[str, str], float] | None = None,
-        on_conflict: str = "release",
-        conflict_level: float = 0.01,
-        proxies: Sequence[str] = (),
-        offset: str | None = None,
-        cov_type: str = "model",
-        missing: str = "raise",
-        n_threads: int | None = None,
-        progress: bool | str = "auto",
-    ) -> None:
-        self.formula = formula
-        self.family = family
-        self.link = link
-        self.external = external
-        self.method = method
-        self.design = design
-        self.strata = strata
-        self.prevalence = prevalence
-        self.overlap = overlap
-        self.on_conflict = on_conflict
-        self.conflict_level = conflict_level
-        self.proxies = proxies
-        self.offset = offset
-        self.cov_type = cov_type
-        self.missing = missing
-        self.n_threads = n_threads
-        self.progress = progress
+    formula: str | None = None
+    _: KW_ONLY
+    family: str = "gaussian"
+    link: str | None = None
+    external: Any = None
+    method: str = "cml"
+    design: str = "random"
+    strata: str | None = None
+    prevalence: Any = None
+    overlap: Mapping[tuple[str, str], float] | None = None
+    on_conflict: str = "release"
+    conflict_level: float = 0.01
+    proxies: Sequence[str] = ()
+    offset: str | None = None
+    cov_type: str = "model"
+    missing: str = "raise"
+    n_threads: int | None = None
+    progress: bool | str = "auto"
 
     def _reserved_columns(self) -> tuple[str, ...]:
-        named = options.column_name(self.offset, "offset") + options.column_name(self.strata, "strata")
+        named = column_name(self.offset, "offset") + column_name(self.strata, "strata")
         return options.proxy_names(self.proxies) + named
 
     def _fit(self, sample: Sample) -> None:
@@ -133,29 +115,44 @@ class CMLRegressor(FittedModel):
         self._family.check_response(sample.y, options.response_name(sample))
         self._design = DesignSpec.learn(sample.formula, sample.table)
         _progress.expect(self._nanoseconds(len(sample.y)))
-        x, terms, selection = self._design.matrix(sample.table, "F"), self._design.names, None
+        problem = self._problem(sample)
+        binding = bind(
+            self.external, sample, self.overlap, options.known_prevalence(self.prevalence, self.strata, sample)
+        )
+        if self.method != "gr":
+            self._check_proxies(sample, problem.rows.offset)
+        if binding is not None and binding.reference is not None:
+            columns = (*sample.formula.variables, *self._predict_columns())
+            table = complete_rows(binding.reference, columns, "raise").table
+            problem = problem.imposed_on(self._design.matrix(table, "F"), self._offset_values(table))
+
+        binding, final, self.multipliers_ = self._reconciled(binding, problem.tested_gap), problem.internal, np.empty(0)
+        if binding is not None:
+            if self.method == "gr":
+                final = fit_gr(problem, binding.evidence)
+            else:
+                final = fit_cml(problem, binding.evidence, plugin=self.method == "plugin")
+            self.multipliers_ = final.multipliers
+        self.dispersion_, self.n_iter_ = float(final.dispersion), final.n_iter
+        self._record(self._by_term(problem, final, binding), self._by_term(problem, problem.internal, None))
+
+    def _problem(self, sample: Sample) -> Problem:
+        x, terms = self._design.matrix(sample.table, "F"), self._design.names
+        rows = Observations(x, sample.y, self._family, self._offset_values(sample.table))
+        sampling, observed, sandwich = Sampling(len(x)), self.method == "gr", self.cov_type == "sandwich"
         if self.design == "random":
             basis = stable_basis(x, terms)
-            to_terms = basis.to_terms
-        else:
-            selection = Selection.of(x, terms, sample.y, *options.read_strata(sample, self.strata))
-            basis, terms, to_terms = selection.basis, selection.terms, selection.to_terms
-        rows = Observations(basis.columns, sample.y, self._family, self._offset_values(sample.table))
-        known = options.known_prevalence(self.prevalence, self.strata, sample)
-        moments = bind(self.external, sample, self.overlap, known)
-        if self.method != "gr":
-            self._check_proxies(sample, rows.offset)
+            rows = replace(rows, x=basis.columns)
+            return Problem(rows, basis, terms, basis.to_terms, Population(rows, observed), sampling, sandwich)
+        selection = Selection.of(x, terms, sample.y, *read_strata(sample, self.strata))
+        rows = replace(rows, x=selection.basis.columns)
+        population = CaseControlPopulation.of(rows, selection, observed)
+        axes = (selection.basis, selection.terms, selection.to_terms)
+        return CaseControlProblem(rows, *axes, population, sampling, sandwich, selection)
 
-        sandwich = self.cov_type == "sandwich"
-        internal = fit_sample(rows, basis, terms, sandwich)
-        population = self._population(sample, rows, selection, moments, to_terms)
-        problem = Problem(rows, population, selection, internal, sandwich)
-        moments, fit = self._reconciled(moments, lambda kept: compare(problem, kept)), None
-        if moments is not None:
-            fit = (
-                fit_gr(problem, moments) if self.method == "gr" else fit_cml(problem, moments, self.method == "plugin")
-            )
-        self._record(to_terms, problem, moments, fit)
+    def _by_term(self, problem: Problem, fit: GLMFit, binding: Binding | None) -> Coefficients:
+        to_terms = problem.to_terms[:, : len(fit.coef)]
+        return Coefficients(self._design.names, to_terms, fit.coef, fit.cov, problem.withheld(binding))
 
     def _nanoseconds(self, n_rows: int) -> float:
         """The passes of a typical fit: on the model alone, on the sources alone, and on both."""
@@ -170,22 +167,7 @@ class CMLRegressor(FittedModel):
     def _check_proxies(self, sample: Sample, offset: np.ndarray | None) -> None:
         modelled = sample.formula.variables
         if offset is not None:
-            modelled += (*self._predict_columns(), *offset_variables(self.external, sample.table, offset))
+            modelled += self._predict_columns()
+            for source in as_sources(self.external):
+                modelled += source._kind.offset_variables(sample.table, offset)
         options.check_proxies(options.proxy_names(self.proxies), modelled, self._fit_columns())
-
-    def _population(
-        self,
-        sample: Sample,
-        rows: Observations,
-        selection: Selection | None,
-        moments: Moments | None,
-        to_terms: np.ndarray,
-    ) -> Population:
-        """The rows on which the external values are imposed."""
-        if moments is None or moments.reference is None:
-            population = Population(rows) if selection is None else CaseControlPopulation.of(rows, selection)
-            return replace(population, observed=self.method == "gr")
-        table = complete_rows(moments.reference, (*sample.formula.variables, *self._predict_columns()), "raise").table
-        # Reference rows need no weights, and so no strata's shares.
-        x = product(self._design.matrix(table, "F"), to_terms[:, : selection and selection.hidden.stop])
-        return Population(Observations(x, None, self._family, self._offset_values(table)))

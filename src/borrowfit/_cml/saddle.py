@@ -10,14 +10,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import block_diag, lapack
 
 from borrowfit._errors import ConvergenceError
+from borrowfit._linalg import ROUNDING, unit_free_whitener
 
 # Lengths are in standard errors. The last step is taken too, so the error left is about this tolerance squared.
 _TOLERANCE = 1e-4
-# Below this share of the largest eigenvalue, a constraint repeats others up to rounding.
-_REDUNDANT = 1e-12
 _NEWTON_RIDGE = 1e-10
 _RIDGES = 10.0 ** -np.arange(0, 10, 0.5)
 
@@ -57,23 +56,25 @@ def natural_scaling(hessian: np.ndarray, n_informed: int, n_parameters: int) -> 
     The first `n_informed` parameters have information of their own; the rest are known through the constraints alone.
     """
     information, cross = -hessian[:n_parameters, :n_parameters], hessian[n_parameters:, :n_parameters]
-    carried = cross[:, :n_informed] @ _whitener(information[:n_informed, :n_informed])
-    dual = _whitener(hessian[n_parameters:, n_parameters:] + carried @ carried.T)
+    carried = cross[:, :n_informed] @ unit_free_whitener(information[:n_informed, :n_informed])
+    dual = unit_free_whitener(hessian[n_parameters:, n_parameters:] + carried @ carried.T)
     cross = dual.T @ cross
-    primal = _whitener(information + cross.T @ cross)
-    split = primal.shape[1]
-    axes = np.zeros((len(hessian), split + dual.shape[1]))
-    axes[:n_parameters, :split], axes[n_parameters:, split:] = primal, dual
-    return Scaling(axes, split)
+    primal = unit_free_whitener(information + cross.T @ cross)
+    return Scaling(block_diag(primal, dual), primal.shape[1])
 
 
-def _whitener(matrix: np.ndarray) -> np.ndarray:
-    """W with Wᵀ matrix W = I, on the directions in which the positive semidefinite `matrix` is not null."""
-    length = np.sqrt(np.abs(matrix.diagonal()))
-    length[length == 0] = 1
-    values, vectors = np.linalg.eigh(matrix / length / length[:, None])
-    kept = values > _REDUNDANT * values[-1]
-    return vectors[:, kept] / np.sqrt(values[kept]) / length[:, None]
+def model_noise(hessian: np.ndarray, n_parameters: int) -> np.ndarray:
+    """The covariance of the gradient if the model is right, blockdiag(B, L), from the expected Hessian at λ = 0."""
+    return block_diag(-hessian[:n_parameters, :n_parameters], hessian[n_parameters:, n_parameters:])
+
+
+def saddle_inverse(hessian: np.ndarray, scaling: Scaling) -> np.ndarray:
+    """H⁻¹. The β block of H⁻¹ `model_noise` H⁻¹ is the slides' (B + C L⁻¹ Cᵀ)⁻¹, but L may be singular."""
+    values, vectors = np.linalg.eigh(scaling.axes.T @ hessian @ scaling.axes)
+    # Constraints that differ at the start can coincide at the solution.
+    kept = np.abs(values) > _NEWTON_RIDGE
+    directions = scaling.axes @ vectors[:, kept]
+    return (directions / values[kept]) @ directions.T
 
 
 def find_saddle(evaluate: Callable[[np.ndarray], Local], start: Local, scaling: Scaling) -> tuple[np.ndarray, int]:
@@ -158,9 +159,9 @@ class _Search:
         primal, dual, step = self.primal, self.dual, np.zeros(len(here.point))
         for _ in range(50):
             gap = here.gradient[dual]
-            if not np.isfinite(here.value) or gap @ gap < _REDUNDANT**2:
+            if not np.isfinite(here.value) or gap @ gap < ROUNDING**2:
                 break
-            step[primal] = np.linalg.lstsq(here.hessian[dual, primal], -gap, rcond=_REDUNDANT)[0]
+            step[primal] = np.linalg.lstsq(here.hessian[dual, primal], -gap, rcond=ROUNDING)[0]
             for length in 0.5 ** np.arange(25):
                 trial = self.at(here.point + length * step)
                 if np.isfinite(trial.value) and trial.gradient[dual] @ trial.gradient[dual] < gap @ gap:

@@ -12,7 +12,7 @@ from borrowfit._native.arrays import stacked
 
 from .coding import Coding, LevelCoding, NumberCoding, learn_coding
 from .columns import listing
-from .factors import Factor
+from .factors import Factor, read_factor
 from .formula import Formula
 from .table import Table
 
@@ -87,12 +87,22 @@ class DesignSpec:
         return () in self.products
 
     @cached_property
+    def terms(self) -> dict[Product, tuple[str, ...]]:
+        """The names of each term's columns."""
+        parts = {factors: [self.codings[f].names(reduced) for f, reduced in factors] for factors in self.products}
+        return {factors: tuple(":".join(p) or INTERCEPT for p in crossed(names)) for factors, names in parts.items()}
+
+    @cached_property
     def names(self) -> tuple[str, ...]:
-        return tuple(
-            ":".join(parts) or INTERCEPT
-            for factors in self.products
-            for parts in crossed([self.codings[factor].names(reduced) for factor, reduced in factors])
-        )
+        return tuple(name for names in self.terms.values() for name in names)
+
+    def columns_of(self, term: str) -> list[str]:
+        """The column with this name, or else all those of a factor or an interaction, with or without `C()`."""
+        if term in self.names:
+            return [term]
+        wanted = sorted(part if part in map(_bare, self.codings) else _read_bare(part) for part in term.split(":"))
+        chosen = (names for factors, names in self.terms.items() if sorted(_bare(f) for f, _ in factors) == wanted)
+        return [name for names in chosen for name in names]
 
     def matrix(self, table: Table, order: Literal["C", "F"] = "C") -> np.ndarray:
         """Return a new float64 array with a column for each of `names`. The rows must be complete."""
@@ -105,3 +115,16 @@ class DesignSpec:
             for parts in crossed([values[part] for part in factors])
         ]
         return stacked(columns, len(table), order)
+
+
+def _bare(factor: Factor) -> str:
+    """What a factor is called without its contrasts."""
+    wrapped = factor.name.startswith("C(") and (factor.tree is None or factor.tree[0] == "column")
+    return factor.variables[0] if wrapped else factor.name
+
+
+def _read_bare(text: str) -> str:
+    try:
+        return _bare(read_factor(text))
+    except ValueError:
+        return text

@@ -1,12 +1,16 @@
 """From a kernel estimator's sources to the constraint on its means."""
 
+from dataclasses import replace
+
 from borrowfit._borrowing.binding import bind
 from borrowfit._borrowing.constraint import Constraint, constrain
-from borrowfit._borrowing.gaps import Comparison, compare_responses
-from borrowfit._borrowing.moments import Moments
+from borrowfit._borrowing.evidence import Evidence
+from borrowfit._borrowing.gap import Gap
+from borrowfit._borrowing.refit import gap_of_responses
 from borrowfit._data import Sample
 from borrowfit._native.arrays import copied
 from borrowfit._results.borrower import Borrower
+from borrowfit._sampling.sampling import Sampling
 
 
 class Constrained(Borrower):
@@ -18,14 +22,15 @@ class Constrained(Borrower):
                 f"The external model uses {', '.join(map(repr, foreign))}, which this model leaves out. Add it to the "
                 "formula: deleting the term from the external formula is invalid, as the others were adjusted for it."
             )
-        moments = bind(self.external, sample, self.overlap)
-        if moments is not None and moments.reference is not None:
+        binding = bind(self.external, sample, self.overlap)
+        if binding is not None and binding.reference is not None:
             raise ValueError("A reference sample applies to CML only. For another population, use from_predictor.")
 
-        def compare(kept: Moments) -> Comparison:
-            # The two-step method imposes the values exactly, so an allowance for their error must not excuse them.
-            tested = kept.without_allowances() if exactly else kept
-            return compare_responses(tested.independent(sample.y), sample.y)
+        def gap_of(evidence: Evidence) -> Gap:
+            if exactly:
+                # An allowance for the values' error must not excuse those that are imposed exactly.
+                evidence = replace(evidence, uncertainty=evidence.uncertainty.without_allowances())
+            return gap_of_responses(evidence.independent(sample.y), sample.y, Sampling(len(sample.y)))
 
-        moments = self._reconciled(moments, compare)
-        return None if moments is None else constrain(moments, copied(sample.y))
+        binding = self._reconciled(binding, gap_of)
+        return None if binding is None else constrain(binding.evidence, copied(sample.y))

@@ -1,12 +1,12 @@
-"""What the two estimators that take external information share."""
+"""What the estimators that take external information share."""
 
 from collections.abc import Callable
 from typing import Any
 
-from borrowfit._borrowing.binding import source_variables
-from borrowfit._borrowing.compatibility import reconcile
-from borrowfit._borrowing.gaps import Comparison
-from borrowfit._borrowing.moments import Moments
+from borrowfit._borrowing.binding import Binding, source_variables
+from borrowfit._borrowing.evidence import Evidence
+from borrowfit._borrowing.gap import Gap
+from borrowfit._borrowing.policy import ConflictPolicy
 from borrowfit._estimator import Regressor
 
 
@@ -21,12 +21,11 @@ class Borrower(Regressor):
     def _fit_columns(self) -> tuple[str, ...]:
         return source_variables(self.external)
 
-    def _reconciled(self, moments: Moments | None, compare: Callable[[Moments], Comparison]) -> Moments | None:
+    def _reconciled(self, binding: Binding | None, gap_of: Callable[[Evidence], Gap]) -> Binding | None:
         """Run the compatibility test, record it, and return the information that is left to use."""
-        moments, self.compatibility_, self.released_ = reconcile(
-            moments, compare, self.on_conflict, self.conflict_level
-        )
-        return moments
+        policy = ConflictPolicy(self.on_conflict, self.conflict_level)
+        binding, self.compatibility_, self.released_ = policy.apply(binding, gap_of)
+        return binding
 
     def _borrowing_notes(self) -> list[str]:
         if self.compatibility_ is None:

@@ -13,12 +13,17 @@ import numpy as np
 from scipy import linalg
 from scipy.special import logit
 
+from borrowfit._data import Sample
+from borrowfit._data.columns import as_labels, listing
 from borrowfit._models.glm.basis import Basis, stable_basis
 
 # Where nothing says otherwise, the prevalence is taken to be around this.
 _USUAL_PREVALENCE = 0.1
 # A combination of terms is constant within strata when less than this share of its sum of squares lies within them.
 _HIDDEN = 1e-9
+_MAX_STRATA = 100
+# An intercept for every m rows inflates the other coefficients by about m / (m − 1).
+_MIN_MEAN_STRATUM = 20
 
 
 @dataclass(frozen=True)
@@ -78,3 +83,29 @@ def _hidden_terms(x: np.ndarray, whole: Basis, members: np.ndarray, strata: np.n
     hidden = found @ np.linalg.inv(found[dropped])
     hidden[np.abs(hidden) * length[:, None] < 1e-7 * length[dropped]] = 0
     return hidden, np.setdiff1d(np.arange(k), dropped)
+
+
+def read_strata(sample: Sample, name: str | None) -> tuple[np.ndarray, list[str]]:
+    """Each row's stratum, numbered from 0, and a term for each one's intercept."""
+    if name is None:
+        if not np.ptp(sample.y):
+            raise ValueError("A case-control sample needs both cases and controls. Check how the response is coded.")
+        return np.zeros(len(sample.y), np.intp), ["Intercept"]
+    column = as_labels(sample.table.column(name))
+    levels = column.observed()
+    codes = column.recode(levels, name)
+    sizes, cases = np.bincount(codes), np.bincount(codes, sample.y)
+    if len(levels) > 1 and (sizes.mean() < _MIN_MEAN_STRATUM or np.median(cases) == 1):
+        raise ValueError(
+            f"strata={name!r} has {len(levels)} levels for {len(codes)} rows and {cases.sum():.0f} cases, which looks "
+            "like matched sets. They need conditional logistic regression, such as statsmodels' ConditionalLogit. If "
+            f"you sampled within broad groups, name those: they must average {_MIN_MEAN_STRATUM} rows or more."
+        )
+    if len(levels) > _MAX_STRATA:
+        raise ValueError(f"strata={name!r} has {len(levels)} levels, and the limit is {_MAX_STRATA}. Merge some.")
+    if lacking := [level for level, size, count in zip(levels, sizes, cases, strict=True) if count in (0, size)]:
+        raise ValueError(
+            f"The strata {listing(lacking)} of {name!r} lack either cases or controls. Merge them with others that "
+            "were sampled alike, or remove their rows."
+        )
+    return codes, [f"{name}[{level}]" for level in levels]

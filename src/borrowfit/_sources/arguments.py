@@ -10,31 +10,12 @@ import pandas as pd
 
 from borrowfit._data.columns import listing
 from borrowfit._data.formula import MAX_TERMS, Formula
+from borrowfit._data.options import read_count, read_number
 
 from .terms.spelling import read_term
 
 # A printed covariance is symmetric and non-negative only to its rounding; this is on the scale of correlations.
 _COV_SLACK = 1e-6
-_LARGEST = 1e100
-
-
-def read_number(value: Any, what: str, *, low: float = -math.inf, infinite: bool = False) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real):
-        raise TypeError(f"{what} must be a number, not {value!r}.")
-    number = float(value) if not isinstance(value, int) else float(max(-1e300, min(value, 1e300)))
-    if math.isnan(number) or (math.isinf(number) and not infinite):
-        raise ValueError(f"{what} must be a finite number, not {number}. Leave out what was not reported.")
-    if _LARGEST < abs(number) < math.inf:
-        raise ValueError(f"{what} is too large to square: {number:g}. Keep it within {_LARGEST:g}, or leave it out.")
-    if number < low:
-        raise ValueError(f"{what} must be at least {low:g}, not {number:g}.")
-    return number
-
-
-def read_count(value: Any, what: str, *, low: float, infinite: bool = False) -> float:
-    """A number of people, which may be an effective, fractional one. A whole number is kept as an int."""
-    number = read_number(value, what, low=low, infinite=infinite)
-    return int(number) if number.is_integer() else number
 
 
 def read_mapping(values: Any, what: str, low: float = -math.inf) -> dict[str, float]:

@@ -5,21 +5,21 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, TypeAlias
 
-import joblib
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
 
 from borrowfit._data import parse_formula
-from borrowfit._data.factors import Factor
+from borrowfit._data.options import read_number
 from borrowfit._models.glm.families import get_family
 
-from .arguments import read_design, read_mapping, read_number
+from .arguments import read_design, read_mapping
+from .kinds import coefficients, means
 from .kinds.callables import read_columns
 from .kinds.case_control import CaseControlKind
-from .kinds.equations import GLMKind, Kind
+from .kinds.coefficients import GLMKind
 from .kinds.estimating import EquationKind, in_order
-from .kinds.means import MeansKind, read_means, read_response
+from .kinds.kind import Kind
+from .kinds.means import read_means
 from .kinds.predictor import PredictorKind
 from .stored import read_json, write_json
 from .study import Study, same_rows
@@ -29,6 +29,8 @@ from .terms.spelling import read_baseline, read_term
 
 ByTerm: TypeAlias = Mapping[str, float] | pd.Series
 
+# The kinds that JSON can hold.
+_FORMS = {"coefficients": coefficients.FORM, "means": means.FORM}
 _FITTED = ("coef", "n", "se", "cov", "cases", "controls")
 _MODEL = ("family", "link", "design", "cases", "controls", "baseline")
 
@@ -84,35 +86,21 @@ class External:
         name: str | None = None,
     ) -> None:
         model, values = parse_formula(formula, external=True), read_mapping(coef, "coef")
-        terms, distribution = tuple(values), get_family(family, link)
-        for term in terms:
+        distribution = get_family(family, link)
+        for term in values:
             read_term(term, model)
-        kind: Kind = GLMKind(model, terms, distribution, baseline := read_baseline(baseline, model))
-        if counts := read_design(design, cases, controls, n, family):
-            kind, (cases, controls), n = (
-                CaseControlKind(model, terms, distribution, *counts, baseline),
-                counts,
-                sum(counts),
-            )
-        added = {"heterogeneity": heterogeneity, "decimals": decimals, "shared": shared, "name": name}
-        study = Study.read(values, model, model.variables, n=n, se=se, cov=cov, reference=reference, **added)
-        facts: dict[str, Any] = {"kind": "coefficients", "family": family, "link": distribution.link.name}
-        facts |= {"design": design, "cases": cases, "controls": controls, "baseline": baseline}
-        self._hold(formula, model.response, model.variables, kind, study, facts)
+        fitted = (formula, model, distribution, read_baseline(baseline, model))
+        counts = read_design(design, cases, controls, n, family)
+        self._kind: Kind = CaseControlKind(*fitted, *counts) if counts else GLMKind(*fitted)
+        errors = {"n": sum(counts) if counts else n, "se": se, "cov": cov, "decimals": decimals}
+        people = {"heterogeneity": heterogeneity, "shared": shared, "reference": reference}
+        self._study = Study.read(values, model, model.variables, name=name, **errors, **people)
 
-    def _hold(
-        self,
-        formula: str | None,
-        response: Factor | None,
-        variables: tuple[str, ...],
-        kind: Kind | MeansKind,
-        study: Study,
-        facts: dict[str, Any],
-    ) -> Self:
-        """`facts` is whatever defines the source besides its formula and study."""
-        self._formula, self._response, self._variables = formula, response, variables
-        self._kind, self._study, self._facts = kind, study, facts
-        return self
+    @classmethod
+    def _of(cls, kind: Kind, study: Study) -> Self:
+        source = cls.__new__(cls)
+        source._kind, source._study = kind, study
+        return source
 
     @classmethod
     def from_data(
@@ -153,17 +141,7 @@ class External:
         are `shared`, `reference` and `name`.
         """
         _refuse(options, ("cov", *_MODEL), "{} does not apply to means")
-        kind, values, total = read_means(means, by, bins, n)
-        for option in options.keys() & {"se", "heterogeneity", "decimals"}:
-            options[option] = kind.grouping.by_label(options[option], option, kind.groups)
-        if options.get("se") is not None and not isinstance(options["se"], dict):
-            options["se"] = dict.fromkeys(values, options["se"])
-        columns, study = kind.grouping.by, Study.read(values, None, kind.grouping.by, n=total, **options)
-        facts: dict[str, Any] = {"kind": "means", "response": response, "by": columns, "bins": kind.grouping.bins}
-        facts |= {"groups": kind.groups, "means": tuple(values.values()), "sizes": kind.sizes}
-        facts["n"] = None if kind.sizes else study.report.n
-        formula = f"{response} ~ {':'.join(columns) or 1}"
-        return cls.__new__(cls)._hold(formula, read_response(response), columns, kind, study, facts)
+        return cls._of(*read_means(response, means, by, bins, n, options))
 
     @classmethod
     def from_predictor(
@@ -183,13 +161,10 @@ class External:
         internal model's covariates. The other options are `shared`, `reference` and `name`.
         """
         _refuse(options, ("se", "cov", "decimals", *_MODEL), "{} does not apply to a predictor")
-        model, spread = parse_formula(formula, external=True), read_number(heterogeneity, "heterogeneity", low=0)
-        kind = PredictorKind.read(model, predict, columns, alias)
-        n = read_number(n, "n", infinite=True)
-        study = Study.read({"error in each term": 0.0}, None, kind.variables, n=n, heterogeneity=spread, **options)
-        identity = joblib.hash(predict) if isinstance(predict, BaseEstimator) else predict
-        facts = {"kind": "predictor", "predictor": identity, "columns": kind.columns, "alias": alias}
-        return cls.__new__(cls)._hold(formula, model.response, kind.variables, kind, study, facts)
+        kind = PredictorKind.read(formula, predict, columns, alias)
+        options["heterogeneity"] = read_number(heterogeneity, "heterogeneity", low=0)
+        options["n"] = read_number(n, "n", infinite=True)
+        return cls._of(kind, Study.read({"error in each term": 0.0}, None, kind.variables, **options))
 
     @classmethod
     def from_equation(
@@ -205,27 +180,26 @@ class External:
             raise TypeError(f"function must be callable as function(coef, y, frame), not {type(function).__name__}.")
         values = read_mapping(in_order(coef, None, "coef"), "coef")
         options["se"] = in_order(options.get("se"), tuple(values), "se")
-        kind = EquationKind(function, tuple(values), tuple(values.values()), read_columns(columns))
-        study = Study.read(values, None, kind.columns or (), **options)
-        facts = {"kind": "equation", "function": function, "columns": kind.columns}
-        return cls.__new__(cls)._hold(None, None, kind.columns or (), kind, study, facts)
+        kind = EquationKind(function, read_columns(columns))
+        return cls._of(kind, Study.read(values, None, kind.variables, **options))
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
         """Read what `to_json` wrote, in this or any earlier release. Nothing in the text is run."""
-        kind, arguments = read_json(text)
+        kind, arguments = read_json(text, _FORMS)
         return cls.from_means(**arguments) if kind == "means" else cls(**arguments)
 
     def to_json(self) -> str:
         """Return strict, versioned JSON from which `from_json` builds an equal source."""
-        if isinstance(self._kind, PredictorKind | EquationKind):
+        record = self._record()
+        if record["kind"] not in _FORMS:
             raise ValueError("This source holds code, which JSON never does. Share a model's coefficients instead.")
         if self._study.reference is not None:
             raise ValueError("This source holds individual rows, which JSON never does. Build it without reference.")
-        return write_json(self._record())
+        return write_json(record, _FORMS[record["kind"]])
 
     def _record(self) -> dict[str, Any]:
-        return self._study.record() | {"formula": self._formula} | self._facts
+        return self._study.record() | self._kind.record()
 
     @classmethod
     def from_table(
@@ -247,17 +221,8 @@ class External:
         several estimates; `level` is that of the intervals. `decimal` ("." or ",") and `se_scale` ("ratio" or "coef")
         settle what the table leaves open. Other options, such as `family` and `n`, go to `External`.
         """
-        printed = read_table(
-            formula,
-            table,
-            options,
-            scale=scale,
-            terms=terms,
-            column=column,
-            level=level,
-            decimal=decimal,
-            se_scale=se_scale,
-        )
+        layout = {"terms": terms, "column": column, "decimal": decimal}
+        printed = read_table(formula, table, options, scale=scale, level=level, se_scale=se_scale, **layout)
         return cls(formula, **printed, **options)
 
     def with_heterogeneity(self, heterogeneity: float | ByTerm) -> Self:
@@ -269,7 +234,7 @@ class External:
     @property
     def formula(self) -> str | None:
         """None for an estimating function."""
-        return self._formula
+        return self._kind.record()["formula"]
 
     @property
     def name(self) -> str | None:
@@ -286,11 +251,8 @@ class External:
     @property
     def se(self) -> pd.Series | None:
         """The reported standard errors: None if only `n` is known, and NaN for any term that relies on `n`."""
-        return (
-            None
-            if np.isnan(self._study.report.se).all()
-            else pd.Series(self._study.report.se, self._study.terms, name="se", copy=True)
-        )
+        errors = self._study.report.se
+        return None if np.isnan(errors).all() else pd.Series(errors, self._study.terms, name="se", copy=True)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, External):
@@ -298,7 +260,7 @@ class External:
         return self._record() == other._record() and same_rows(self._study.reference, other._study.reference)
 
     def __hash__(self) -> int:
-        return hash((self._formula, self.name, *self._study.report.coef.tolist()))
+        return hash((self.formula, self.name, *self._study.report.coef.tolist()))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from borrowfit._linalg import square_root, whitening
+
 # The largest relative error in a covariance that is put up with. It moves a fit by about as many standard errors.
 _COV_ERROR = 1e-3
 
@@ -61,15 +63,8 @@ class Report:
         from_terms = np.linalg.inv(to_terms)
         if self.cov is not None:
             # The one such T that does not depend on the axes: the square root of cov × implied⁻¹.
-            half = _power(implied, 0.5)
-            inverse = _power(implied, -0.5)
-            return half @ _power(inverse @ from_terms @ self.cov @ from_terms.T @ inverse, 0.5) @ inverse
+            whiten, colour = whitening(implied)
+            return colour @ square_root(whiten.T @ from_terms @ self.cov @ from_terms.T @ whiten) @ whiten.T
         implied_se = np.sqrt(np.einsum("ij,jk,ik->i", to_terms, implied, to_terms).clip(np.finfo(float).tiny))
         ratio = np.where(np.isnan(self.se), float(self.n != math.inf), self.se / implied_se)
         return np.eye(len(ratio)) if (ratio == 1).all() else (from_terms * ratio) @ to_terms
-
-
-def _power(matrix: np.ndarray, exponent: float) -> np.ndarray:
-    values, vectors = np.linalg.eigh(matrix)
-    kept = values > 1e-14 * values.max(initial=0)
-    return (vectors[:, kept] * values[kept] ** exponent) @ vectors[:, kept].T

@@ -6,56 +6,39 @@ Whatever has an order is an array, because other programs may reorder an object'
 import json
 import math
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from borrowfit._data.columns import listing
 
 FORMAT = 1
 # Room for the covariance of the most terms that a source may have.
 MAX_CHARACTERS = 32_000_000
-_INFINITIES = {"inf": math.inf, "-inf": -math.inf}
+INFINITIES = {"inf": math.inf, "-inf": -math.inf}
 
 # A shape is a type, a literal, a list of one shape (an array of those), or a tuple of alternatives.
-_NUMBER = (int, float)
+NUMBER = (int, float)
 _STUDY = {
     "name": (str, None),
-    "n": (_NUMBER, "inf", None),
-    "se": [(_NUMBER, None)],
-    "heterogeneity": [_NUMBER],
-    "decimals": [(_NUMBER, None)],
-    "shared": (_NUMBER, "all"),
-}
-_SHAPES: dict[str, dict[str, Any]] = {
-    "coefficients": {
-        "formula": str,
-        "family": str,
-        "link": str,
-        "design": str,
-        "cases": (_NUMBER, None),
-        "controls": (_NUMBER, None),
-        "terms": [str],
-        "coef": [_NUMBER],
-        "cov": ([[_NUMBER]], None),
-        "baseline": [str],
-        **_STUDY,
-    },
-    "means": {
-        "response": str,
-        "by": [str],
-        "bins": [([(_NUMBER, *_INFINITIES)], None)],
-        "groups": [[(str, bool, _NUMBER)]],
-        "means": [_NUMBER],
-        "sizes": ([_NUMBER], None),
-        **_STUDY,
-    },
+    "n": (NUMBER, "inf", None),
+    "se": [(NUMBER, None)],
+    "heterogeneity": [NUMBER],
+    "decimals": [(NUMBER, None)],
+    "shared": (NUMBER, "all"),
 }
 
 
-def write_json(record: dict[str, Any]) -> str:
+class Form(NamedTuple):
+    """How one kind of source is stored."""
+
+    shapes: dict[str, Any]  # By key, before those of its study.
+    arguments: Callable[[dict[str, Any]], dict[str, Any]]  # From a record to those of the constructor.
+    optional: tuple[str, ...] = ()  # Arrays that are left out when they are empty.
+
+
+def write_json(record: dict[str, Any], form: Form) -> str:
     """One field a line. Python prints the shortest digits that give each float back exactly."""
-    fields = {"format": FORMAT, "kind": record["kind"]} | {key: record[key] for key in _SHAPES[record["kind"]]}
-    if not fields.get("baseline"):
-        fields.pop("baseline", None)
+    keys = [key for key in form.shapes | _STUDY if record[key] or key not in form.optional]
+    fields = {"format": FORMAT, "kind": record["kind"]} | {key: record[key] for key in keys}
     lines = [f'  "{key}": {json.dumps(_spelled(value), allow_nan=False)}' for key, value in fields.items()]
     text = "{\n" + ",\n".join(lines) + "\n}\n"
     _check_length(text)
@@ -73,7 +56,7 @@ def _check_length(text: str | bytes) -> None:
         raise ValueError(f"A source's JSON may have {MAX_CHARACTERS} characters; this has {len(text)}.")
 
 
-def read_json(text: Any) -> tuple[str, dict[str, Any]]:
+def read_json(text: Any, forms: dict[str, Form]) -> tuple[str, dict[str, Any]]:
     """Return the kind, and the arguments of its constructor, which checks their values."""
     if not isinstance(text, str | bytes):
         raise TypeError(f"from_json takes JSON text, not {type(text).__name__}. For a file, pass path.read_bytes().")
@@ -91,61 +74,21 @@ def read_json(text: Any) -> tuple[str, dict[str, Any]]:
     if (version := record.pop("format")) != FORMAT:
         raise ValueError(f"The JSON has format {version}, and this release reads format {FORMAT}. Upgrade borrowfit.")
     kind = record.pop("kind", None)
-    if not isinstance(kind, str) or kind not in _SHAPES:
-        raise ValueError(f"The JSON's 'kind' must be one of {listing(_SHAPES)}.")
-    shapes = _SHAPES[kind]
-    if "baseline" in shapes:
-        record.setdefault("baseline", [])
+    if not isinstance(kind, str) or kind not in forms:
+        raise ValueError(f"The JSON's 'kind' must be one of {listing(forms)}.")
+    shapes = forms[kind].shapes | _STUDY
+    for key in forms[kind].optional:
+        record.setdefault(key, [])
     if unknown := [key[:40] for key in record if key not in shapes]:
         raise ValueError(f"The JSON has the unknown key {listing(unknown)}. Its keys must be {listing(shapes, 30)}.")
     for key, shape in shapes.items():
         if key not in record or not _fits(record[key], shape):
             raise ValueError(f"The JSON must have {key!r}, holding {_describe(shape)}.")
-    record["n"] = _INFINITIES.get(record["n"], record["n"])
-    return kind, _coefficient_arguments(record) if kind == "coefficients" else _means_arguments(record)
+    record["n"] = INFINITIES.get(record["n"], record["n"])
+    return kind, forms[kind].arguments(record)
 
 
-def _coefficient_arguments(record: dict[str, Any]) -> dict[str, Any]:
-    if record["cov"] is not None:
-        if any(len(row) != len(record["cov"]) for row in record["cov"]):
-            raise ValueError("The JSON's 'cov' must be square.")
-        if any(value is not None for value in record["se"]):
-            raise ValueError("The JSON has 'cov', so each entry of 'se' must be null.")
-    if not record["terms"]:
-        raise ValueError("The JSON's 'terms' is empty.")
-    _key_by(record, "terms", record.pop("terms"), "coef", "se", "heterogeneity", "decimals")
-    return record
-
-
-def _means_arguments(record: dict[str, Any]) -> dict[str, Any]:
-    _key_by(record, "by", record["by"], "bins")
-    bins = record["bins"] or {}
-    record["bins"] = {name: [_INFINITIES.get(edge, edge) for edge in edges] for name, edges in bins.items()}
-    groups = [_read_group(group, record["by"], bins) for group in record.pop("groups")]
-    if not groups or not record["response"].strip():
-        raise ValueError("The JSON's 'groups' or 'response' is empty.")
-    arrays = ["means", "se", "heterogeneity", "decimals"]
-    if (sizes := record.pop("sizes")) is not None:
-        if record["n"] is not None:
-            raise ValueError("The JSON has 'sizes', so 'n' must be null.")
-        record["n"] = sizes
-        arrays.append("n")
-    _key_by(record, "groups", groups, *arrays)
-    if not record["by"]:
-        record |= {key: record[key] and record[key][()] for key in arrays}
-    return record
-
-
-def _read_group(group: list[Any], by: list[str], bins: dict[str, Any]) -> tuple[Any, ...]:
-    if len(group) != len(by):
-        raise ValueError("Each of the JSON's 'groups' must have one entry for each of 'by'.")
-    parts = tuple(-math.inf if name in bins and part == "-inf" else part for name, part in zip(by, group, strict=True))
-    if any(name in bins and type(part) not in _NUMBER for name, part in zip(by, parts, strict=True)):
-        raise ValueError("In the JSON's 'groups', a band must be given as its lower edge.")
-    return parts
-
-
-def _key_by(record: dict[str, Any], what: str, keys: list[Any], *fields: str) -> None:
+def key_by(record: dict[str, Any], what: str, keys: list[Any], *fields: str) -> None:
     """Turn parallel arrays into mappings without their nulls, or into None if nothing is left."""
     if len(set(keys)) < len(keys):
         raise ValueError(f"The JSON's {what!r} has an entry more than once.")
@@ -181,7 +124,7 @@ def _fits(value: Any, shape: Any) -> bool:
 
 
 def _describe(shape: Any) -> str:
-    if shape == _NUMBER:
+    if shape == NUMBER:
         return "a number"
     if isinstance(shape, tuple):
         return " or ".join(map(_describe, shape))

@@ -8,8 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from borrowfit._data import Formula, Table, as_table, complete_rows
+from borrowfit._data.options import read_count
 
-from .arguments import by_term, read_count, read_covariance, read_mapping
+from .arguments import by_term, read_covariance, read_mapping
 from .report import Report
 from .terms.spelling import is_omitted
 

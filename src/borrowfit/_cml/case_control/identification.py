@@ -7,65 +7,40 @@ reported in just those samples whose noise passes for information on it.
 import numpy as np
 from scipy import linalg
 
-from borrowfit._borrowing.moments import Moments
-from borrowfit._cml.population import CaseControlPopulation, Population
+from borrowfit._borrowing.binding import Binding
+from borrowfit._cml.population import Population
 from borrowfit._models.glm.columns import triangle_of
-from borrowfit._sources.kinds.case_control import CaseControlEquations
-from borrowfit._sources.kinds.equations import Equations, ScoreEquations
+from borrowfit._sources.equations import Equations
 
 # Relative sizes below this are rounding.
 _ZERO = 1e-6
 
 
-def unknown_shifts(population: Population, hidden: slice, moments: Moments, n_informative: int) -> np.ndarray:
+def unknown_shifts(population: Population, hidden: slice, binding: Binding, n_informative: int) -> np.ndarray:
     """Columns that span the changes in ρ which the reported values do not rule out.
 
     The values carry usable information on `n_informative` directions.
     """
-    shifts, standard = population.shifts(hidden), moments.standardized
+    shifts, evidence = population.shifts(hidden), binding.evidence
     # Reference rows can lack a level, and so be blind to some shifts.
     _, lengths, directions = np.linalg.svd(triangle_of(shifts))
     lengths = np.pad(lengths, (0, len(directions) - len(lengths)))
     axes = directions.T / np.where(lengths > _ZERO**2 * lengths.max(initial=0), lengths, 1)
     shifts, known = shifts @ axes, [np.zeros((1, len(axes)))]
-    for block, standardized in zip(moments.blocks, standard.blocks, strict=True):
-        columns = _design(block.equations, moments.coef[block.columns])
-        covered = slice(None) if columns[:, 0].all() else columns.any(axis=1)
-        if isinstance(population, CaseControlPopulation) and not _tells_apart(
-            columns[covered], population.strata[covered]
-        ):
-            continue
-        design = _design(standardized.equations, standard.coef[block.columns])
-        known.append(
-            _determined(design[covered], shifts[covered], moments.reported[block.columns], _is_logit(block.equations))
-        )
+    for (block, at), standardized in zip(binding.moments, evidence.moments.blocks, strict=True):
+        columns = _design(block, binding.coef[at])
+        covered = slice(None) if columns[:, 0].all() else np.flatnonzero(columns.any(axis=1))
+        if population.tells_strata_apart(columns, covered):
+            design = _design(standardized, evidence.coef[at])
+            is_logit = block.score is not None and block.score.family.link.name == "logit"
+            known.append(_determined(design[covered], shifts[covered], binding.reported[at], is_logit))
     _, sizes, directions = np.linalg.svd(np.vstack(known))
     rank = np.count_nonzero(sizes > _ZERO)
     return axes @ directions[rank if rank <= n_informative else 0 :].T
 
 
-def _score(equations: Equations) -> Equations:
-    return equations.score if isinstance(equations, CaseControlEquations) else equations
-
-
 def _design(equations: Equations, theta: np.ndarray) -> np.ndarray:
-    score = _score(equations)
-    return score.g if isinstance(score, ScoreEquations) else score.parts(theta)[0]
-
-
-def _is_logit(equations: Equations) -> bool:
-    score = _score(equations)
-    return isinstance(score, ScoreEquations) and score.family.link.name == "logit"
-
-
-def _tells_apart(columns: np.ndarray, strata: np.ndarray) -> bool:
-    """Whether every two strata have disjoint ranges in some column. If not, the source mixes them in unknown shares."""
-    if not strata.any():
-        return True
-    groups = [columns[strata == stratum] for stratum in np.flatnonzero(np.bincount(strata))]
-    low, high = np.array([g.min(axis=0) for g in groups]), np.array([g.max(axis=0) for g in groups])
-    below = (high[:, None] < low).any(axis=2)
-    return bool((below | below.T | np.eye(len(groups), dtype=bool)).all())
+    return equations.parts(theta)[0] if equations.score is None else equations.score.g
 
 
 def _determined(design: np.ndarray, shifts: np.ndarray, reported: np.ndarray, is_logit: bool) -> np.ndarray:

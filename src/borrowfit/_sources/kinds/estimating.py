@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from borrowfit._data import Sample, Table
+from borrowfit._sources.equations import Equations
+from borrowfit._sources.study import Study
 
 from .callables import call_on, visible_columns
-from .equations import Bound
+from .kind import Bound, Kind
 
 # A step moves the mean by this part of the response's size. The fifth root of machine precision suits the stencil.
 _STEP = 1e-3
@@ -20,7 +22,7 @@ _ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class FunctionEquations:
+class FunctionEquations(Equations):
     """u = H(`to_coef` @ θ) @ `mixing`. H always sees the whole frame, so that a fold is coded as the sample is."""
 
     function: Callable[..., Any]
@@ -31,7 +33,6 @@ class FunctionEquations:
     mixing: np.ndarray
     steps: np.ndarray  # Its columns are the changes of θ over which differences are taken.
     rows: np.ndarray | slice = field(default_factory=lambda: slice(None))
-    linear = False
 
     def __len__(self) -> int:
         return len(self.frame.index[self.rows])
@@ -51,10 +52,6 @@ class FunctionEquations:
         at_zero = self.evaluate(theta, 0.0)
         with np.errstate(invalid="ignore"):
             return (self.evaluate(theta, self.unit) - at_zero) / self.unit, -at_zero
-
-    def total(self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-        a, c = self.parts(theta)
-        return mu @ a - c.sum(axis=0) if weights is None else (weights * mu) @ a - weights @ c
 
     def _slopes(self, function: Callable[[np.ndarray], np.ndarray], theta: np.ndarray) -> np.ndarray:
         """The derivative in θ, along a new last axis."""
@@ -83,10 +80,7 @@ class FunctionEquations:
             second[i, j] = second[j, i] = (both_ways(steps[i] + steps[j]) - own[i] - own[j] + centre) / 2
         return inverse.T @ second @ inverse
 
-    def guess(self, mu: np.ndarray, theta: np.ndarray, free: np.ndarray) -> np.ndarray:
-        return theta
-
-    def subset(self, rows: np.ndarray) -> Self:
+    def subset(self, rows: np.ndarray | slice) -> Self:
         return replace(self, rows=np.arange(len(self.frame))[self.rows][rows])
 
     def rebased(self, basis: np.ndarray) -> Self:
@@ -97,24 +91,24 @@ class FunctionEquations:
 
 
 @dataclass(frozen=True)
-class EquationKind:
+class EquationKind(Kind):
     function: Callable[..., Any]
-    terms: tuple[str, ...]
-    coef: tuple[float, ...]
     columns: tuple[str, ...] | None  # What it reads; None for the internal model's covariates.
-    sample: Sample | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
         return f"estimating function {getattr(self.function, '__name__', type(self.function).__name__)}"
 
-    def given(self, sample: Sample) -> Self:
-        return replace(self, columns=visible_columns(self.columns, sample), sample=sample)
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return self.columns or ()
 
-    def bind(self, table: Table) -> Bound:
-        assert self.sample is not None
-        theta, y, identity = np.array(self.coef), np.resize(self.sample.y, len(table)), np.eye(len(self.coef))
+    def record(self) -> dict[str, Any]:
+        return {"kind": "equation", "formula": None, "function": self.function, "columns": self.columns}
+
+    def bind(self, study: Study, sample: Sample, table: Table) -> list[Bound]:
+        theta, y, identity = study.report.coef, np.resize(sample.y, len(table)), np.eye(len(study.terms))
         size = float(np.sqrt(np.mean(y**2))) or 1.0
-        frame, unit = table.frame(self.columns or ()), 1.0 if self.sample.binary else size
+        frame, unit = table.frame(visible_columns(self.columns, sample)), 1.0 if sample.binary else size
         first_steps = np.diag(np.maximum(1e-6 * np.abs(theta), 1e-9))
         equations = FunctionEquations(self.function, frame, unit, identity, identity, identity, first_steps)
         a, c = _affine_parts(equations, theta, y)
@@ -127,7 +121,8 @@ class EquationKind:
             root = -whiten.T @ equations.jacobian(theta, mean, None) / len(a)
             _full_rank(root, "must be smooth in the coefficients, and determine each of them")
             equations = replace(equations, steps=np.linalg.inv(root) * (_STEP * size))
-        return Bound(replace(equations, root=root, mixing=whiten @ root), self.terms, np.arange(len(theta)))
+        equations = replace(equations, root=root, mixing=whiten @ root)
+        return [Bound(equations, study.terms, study.report, np.arange(len(theta)))]
 
 
 def _affine_parts(equations: FunctionEquations, theta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

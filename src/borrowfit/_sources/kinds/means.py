@@ -1,152 +1,54 @@
 """Means or prevalences, overall or by group: u = 1(row in group) (μ − θ)."""
 
 import math
-import re
-from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import pairwise
-from numbers import Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from borrowfit._data import Table, parse_formula
-from borrowfit._data.columns import NO_LEVEL, as_labels, as_numbers, find_level, listing
+from borrowfit._data import Sample, Table, parse_formula
+from borrowfit._data.columns import listing
 from borrowfit._data.factors import Factor
-from borrowfit._data.formula import MAX_TERMS
-from borrowfit._models.glm.families import get_family
-from borrowfit._sources.arguments import read_number
+from borrowfit._models.glm.passes import IDENTITY
+from borrowfit._sources.scores import ScoreEquations
+from borrowfit._sources.stored import INFINITIES, NUMBER, Form, key_by
+from borrowfit._sources.study import Study
+from borrowfit._sources.terms.groups import Group, Grouping
 
-from .equations import Bound, ScoreEquations
-
-Group = tuple[Any, ...]  # For each `by` column, a level or the lower edge of a band.
-Edges = tuple[float, ...]
-
-
-@dataclass(frozen=True)
-class Grouping:
-    by: tuple[str, ...]
-    bins: tuple[Edges | None, ...]
-
-    @classmethod
-    def read(cls, by: Any, bins: Any, means: Any) -> "Grouping":
-        names = () if by is None else tuple(by) if isinstance(by, list | tuple) else (by,)
-        if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
-            raise TypeError(f"by must be a column's name, or a list of different names, not {by!r}.")
-        if bins is not None and not isinstance(bins, Mapping):
-            if len(names) != 1:
-                raise ValueError("Say which column bins cuts, as in by=['age', 'sex'], bins={'age': [20, 40, 60]}.")
-            bins = {names[0]: bins}
-        edges = {name: _read_edges(cuts) for name, cuts in (bins or {}).items()}
-        if stray := [name for name in edges if name not in names]:
-            raise ValueError(f"bins cuts {listing(stray)}, which is not in by. Add it there.")
-        keys = [_as_tuple(key) for key, _ in means.items()] if isinstance(means, Mapping | pd.Series) else []
-        for name, parts in zip(names, zip(*keys, strict=False), strict=False):
-            if name not in edges and all(isinstance(part, pd.Interval) for part in parts):
-                edges[name] = _read_edges(sorted({edge for part in parts for edge in (part.left, part.right)}))
-        return cls(names, tuple(map(edges.get, names)))
-
-    def values(self, values: Any, what: str, low: float = -math.inf) -> dict[Group, float]:
-        """Read one number for each group."""
-        if not self.by:
-            if not isinstance(values, Real):
-                raise TypeError(f"Without by, {what} must be one number. For groups, name their column in by.")
-            items: list[tuple[Any, Any]] = [((), values)]
-        elif isinstance(values, Mapping | pd.Series):
-            items = list(values.items())
-        elif len(self.by) == 1 and (edges := self.bins[0]) and np.ndim(values) == 1:
-            if len(values) != len(edges) - 1:
-                raise ValueError(
-                    f"bins makes {len(edges) - 1} band(s), but {what} has {len(values)} value(s). Give both outer "
-                    "edges, with math.inf for an open band."
-                )
-            items = list(zip(edges, values, strict=False))
-        else:
-            raise TypeError(f"{what} must map each group of {listing(self.by)} to a number, as in {{'male': 0.12}}.")
-        if not 0 < len(items) <= MAX_TERMS:
-            raise ValueError(f"{what} must have between 1 and {MAX_TERMS} groups, not {len(items)}.")
-        numbers = {self._group(key): read_number(value, f"{what}[{key!r}]", low=low) for key, value in items}
-        if len(set(map(self.label, numbers))) < len(items):
-            raise ValueError(f"{what} names a group more than once. Give each once.")
-        return numbers
-
-    def by_label(self, values: Any, what: str, groups: tuple[Group, ...], low: float = -math.inf) -> Any:
-        """One number as it is, or else numbers by group, keyed by the groups' labels."""
-        if values is None or isinstance(values, Real):
-            return values
-        numbers = self.values(values, what, low)
-        if stray := [self.label(group) for group in numbers if group not in groups]:
-            raise ValueError(f"{what} has {listing(stray)}, for which means has no value.")
-        return {self.label(group): numbers[group] for group in groups if group in numbers}
-
-    def label(self, group: Group) -> str:
-        parts = [
-            f"{name}[{part}]" if edges is None else f"{name}[{part:.15g}, {edges[edges.index(part) + 1]:.15g})"
-            for name, edges, part in zip(self.by, self.bins, group, strict=True)
-        ]
-        return ":".join(parts) or "mean"
-
-    def _group(self, key: Any) -> Group:
-        parts = [part.item() if isinstance(part, np.generic) else part for part in _as_tuple(key)]
-        if len(parts) != len(self.by):
-            raise ValueError(f"The group {key!r} must have one entry for each of {listing(self.by)}.")
-        return tuple(
-            _level(part) if edges is None else _lower_edge(part, edges)
-            for part, edges in zip(parts, self.bins, strict=True)
-        )
-
-
-def _as_tuple(key: Any) -> tuple[Any, ...]:
-    return key if isinstance(key, tuple) else (key,)
-
-
-def _read_edges(cuts: Any) -> Edges:
-    if np.ndim(cuts) != 1 or not 2 <= len(cuts) <= MAX_TERMS + 1:
-        raise ValueError(f"bins must list the edges of 1 to {MAX_TERMS} bands, as in [20, 40, 60, math.inf].")
-    edges = tuple(read_number(cut, "An edge in bins", infinite=True) for cut in cuts)
-    if any(low >= high for low, high in pairwise(edges)):
-        raise ValueError(f"The edges in bins must increase, but are {listing(edges)}.")
-    return edges
-
-
-def _level(part: Any) -> Any:
-    if not isinstance(part, str | int | float) or (isinstance(part, float) and not math.isfinite(part)):
-        raise TypeError(f"A group is named by text, a boolean or a finite number, not {part!r}.")
-    return part
-
-
-def _lower_edge(part: Any, edges: Edges) -> float:
-    """A band is named by its lower edge, by an Interval, or by text such as '40-49', '80+' or '<40'."""
-    low = part
-    if isinstance(part, pd.Interval):
-        if part.closed != "left":
-            raise ValueError(f"Bands are closed on the left, but {part} is not. Use pd.cut(..., right=False).")
-        low = part.left if (part.left, part.right) in pairwise(edges) else None
-    elif isinstance(part, str) and (found := re.match(r"\s*(<|\[|≥|>=)?\s*(-?\d+(?:\.\d+)?)", part)):
-        low = float(found[2]) if found[1] != "<" else edges[0] if float(found[2]) == edges[1] else None
-    if low not in edges[:-1]:
-        raise ValueError(f"{part!r} is not a band of bins. Name each by its lower edge: {listing(edges[:-1])}.")
-    return float(low)
+from .kind import Bound, Kind
 
 
 @dataclass(frozen=True)
-class MeansKind:
+class MeansKind(Kind):
+    outcome: str
     grouping: Grouping
-    groups: tuple[Group, ...]
+    means: dict[Group, float]
     sizes: tuple[float, ...] | None  # The people in each group, where reported.
 
     def __str__(self) -> str:
         return "means"
 
-    def bind_groups(self, table: Table) -> list[Bound]:
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return self.grouping.by
+
+    @property
+    def response(self) -> Factor | None:
+        try:
+            return parse_formula(f"{self.outcome} ~ 1", external=True).response
+        except ValueError:
+            # A name with spaces or symbols needs no backticks here.
+            return Factor.of_column(self.outcome)
+
+    def bind(self, study: Study, sample: Sample, table: Table) -> list[Bound]:
         """Each group that has rows is a study of its own, since its size need not follow the rows' proportions."""
-        members = np.ones((len(self.groups), len(table)), bool)
-        for i, (name, edges) in enumerate(zip(self.grouping.by, self.grouping.bins, strict=True)):
-            codes, wanted = _codes(table, name, edges, [group[i] for group in self.groups])
-            members &= codes == np.array(wanted)[:, None]
-        if (members.sum(axis=0) > 1).any():
-            raise ValueError("Two of the groups are spellings of the same one. Give it once.")
+        low, high = min(self.means.values()), max(self.means.values())
+        if sample.binary and not 0 <= low <= high <= 1:
+            raise ValueError(
+                f"The response is 0 or 1, but the means run from {low:g} to {high:g}. "
+                "Give prevalences as proportions: divide percentages, and their se, by 100."
+            )
+        members = self.grouping.members(tuple(self.means), table)
         part = members.mean(axis=1)
         present = np.flatnonzero(part)
         if self.sizes is None:
@@ -156,47 +58,71 @@ class MeansKind:
             held = np.array(self.sizes) / sum(self.sizes)
         bounds = []
         for j in present:
-            terms = (self.grouping.label(self.groups[j]),)
-            equations = ScoreEquations.on(members[j, :, None].astype(float), get_family("gaussian"), terms)
-            bounds.append(Bound(equations, terms, np.where(np.arange(len(part)) == j, 0, -1), held[j] / part[j]))
+            terms, positions = (study.terms[j],), np.where(np.arange(len(part)) == j, 0, -1)
+            equations = ScoreEquations.on(members[j, :, None].astype(float), IDENTITY, terms)
+            bounds.append(Bound(equations, terms, study.report, positions, held[j] / part[j]))
         return bounds
 
-
-def _codes(table: Table, name: str, edges: Edges | None, parts: list[Any]) -> tuple[np.ndarray, list[int]]:
-    """A code for each row and for each group. A level that the rows lack gets a code that none has."""
-    if edges is not None:
-        codes = np.searchsorted(edges, as_numbers(table.column(name), name), side="right") - 1
-        return codes, [edges.index(part) for part in parts]
-    labels = as_labels(table.column(name))
-    found = {part: find_level(part, labels.levels) for part in dict.fromkeys(parts)}
-    unknown = [part for part, level in found.items() if level is NO_LEVEL]
-    unclaimed = [level for level in labels.observed() if level not in found.values()]
-    if unknown and unclaimed and any(isinstance(level, str) for level in (*unknown, *unclaimed)):
-        raise ValueError(
-            f"No row has {name} {listing(unknown)}, while no mean is given for {listing(unclaimed)}. Spell the groups "
-            "as the data do, pass bins if they are bands, or leave out those that your rows lack."
-        )
-    return labels.codes, [-2 if part in unknown else labels.levels.index(found[part]) for part in parts]
+    def record(self) -> dict[str, Any]:
+        by, bins = self.grouping.by, self.grouping.bins
+        facts = {"kind": "means", "formula": f"{self.outcome} ~ {':'.join(by) or 1}", "response": self.outcome}
+        table = {"by": by, "bins": bins, "groups": tuple(self.means), "means": tuple(self.means.values())}
+        # The sizes stand in for their total.
+        return facts | table | {"sizes": self.sizes} | ({"n": None} if self.sizes else {})
 
 
-def read_means(means: Any, by: Any, bins: Any, n: Any) -> tuple[MeansKind, dict[str, float], Any]:
-    """Return the kind, the means by label, and the total size."""
+def read_means(response: Any, means: Any, by: Any, bins: Any, n: Any, options: dict) -> tuple[MeansKind, Study]:
+    if not isinstance(response, str) or not response.strip():
+        raise TypeError(f"response must be the name of a column, not {response!r}.")
     grouping = Grouping.read(by, bins, means)
     values = grouping.values(means, "means")
     groups, labelled = tuple(values), {grouping.label(group): value for group, value in values.items()}
-    sizes = grouping.by_label(n, "n", groups, low=1)
-    if not isinstance(sizes, dict):
-        return MeansKind(grouping, groups, None), labelled, n
-    if absent := [label for label in labelled if label not in sizes]:
-        raise ValueError(f"n has no value for {listing(absent)}. Give every group's size, or one total.")
-    return MeansKind(grouping, groups, tuple(sizes.values())), labelled, sum(sizes.values())
+    by_group, sizes = grouping.by_label(n, "n", groups, low=1), None
+    if isinstance(by_group, dict):
+        if absent := [label for label in labelled if label not in by_group]:
+            raise ValueError(f"n has no value for {listing(absent)}. Give every group's size, or one total.")
+        sizes, n = tuple(by_group.values()), sum(by_group.values())
+    for option in options.keys() & {"se", "heterogeneity", "decimals"}:
+        options[option] = grouping.by_label(options[option], option, groups)
+    if options.get("se") is not None and not isinstance(options["se"], dict):
+        options["se"] = dict.fromkeys(labelled, options["se"])
+    return MeansKind(response, grouping, values, sizes), Study.read(labelled, None, grouping.by, n=n, **options)
 
 
-def read_response(response: Any) -> Factor | None:
-    if not isinstance(response, str) or not response.strip():
-        raise TypeError(f"response must be the name of a column, not {response!r}.")
-    try:
-        return parse_formula(f"{response} ~ 1", external=True).response
-    except ValueError:
-        # A name with spaces or symbols needs no backticks here.
-        return Factor.of_column(response)
+def _arguments(record: dict[str, Any]) -> dict[str, Any]:
+    key_by(record, "by", record["by"], "bins")
+    bins = record["bins"] or {}
+    record["bins"] = {name: [INFINITIES.get(edge, edge) for edge in edges] for name, edges in bins.items()}
+    groups = [_read_group(group, record["by"], bins) for group in record.pop("groups")]
+    if not groups or not record["response"].strip():
+        raise ValueError("The JSON's 'groups' or 'response' is empty.")
+    arrays = ["means", "se", "heterogeneity", "decimals"]
+    if (sizes := record.pop("sizes")) is not None:
+        if record["n"] is not None:
+            raise ValueError("The JSON has 'sizes', so 'n' must be null.")
+        record["n"] = sizes
+        arrays.append("n")
+    key_by(record, "groups", groups, *arrays)
+    if not record["by"]:
+        record |= {key: record[key] and record[key][()] for key in arrays}
+    return record
+
+
+def _read_group(group: list[Any], by: list[str], bins: dict[str, Any]) -> tuple[Any, ...]:
+    if len(group) != len(by):
+        raise ValueError("Each of the JSON's 'groups' must have one entry for each of 'by'.")
+    parts = tuple(-math.inf if name in bins and part == "-inf" else part for name, part in zip(by, group, strict=True))
+    if any(name in bins and type(part) not in NUMBER for name, part in zip(by, parts, strict=True)):
+        raise ValueError("In the JSON's 'groups', a band must be given as its lower edge.")
+    return parts
+
+
+_SHAPES = {
+    "response": str,
+    "by": [str],
+    "bins": [([(NUMBER, *INFINITIES)], None)],
+    "groups": [[(str, bool, NUMBER)]],
+    "means": [NUMBER],
+    "sizes": ([NUMBER], None),
+}
+FORM = Form(_SHAPES, _arguments)

@@ -1,9 +1,10 @@
 """A predictor ĥ of E(Y | X), as in (2.17): u = g (μ − ĥ − gᵀθ), where θ is the predictor's error and θ̃ = 0."""
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
+import joblib
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, is_classifier
@@ -11,27 +12,31 @@ from sklearn.utils.validation import check_is_fitted
 
 from borrowfit._data import DesignSpec, Formula, Sample, Table, as_table, parse_formula
 from borrowfit._data.columns import listing
+from borrowfit._data.factors import Factor
 from borrowfit._models.glm.families import get_family
+from borrowfit._sources.scores import ScoreEquations
+from borrowfit._sources.study import Study
 from borrowfit._sources.summarise import formula_of
 
 from .callables import call_on, read_columns, visible_columns
-from .equations import Bound, ScoreEquations
+from .kind import Bound, Kind
 
 # A column of g with less than this share of its length outside the span of the earlier ones repeats their constraints.
 _REPEATED = 1e-9
 
 
 @dataclass(frozen=True)
-class PredictorKind:
+class PredictorKind(Kind):
+    text: str
     formula: Formula
     predictor: Any
+    identity: Any  # Equal for equal predictors.
     columns: tuple[str, ...] | None  # What it reads; None for the internal model's covariates.
     alias: str | None
-    outcomes: tuple[Any, ...] = (0, 1)  # What the internal response calls a non-event and an event.
-    binary: bool = False
 
     @classmethod
-    def read(cls, formula: Formula, predictor: Any, columns: Any, alias: Any) -> Self:
+    def read(cls, text: str, predictor: Any, columns: Any, alias: Any) -> Self:
+        formula, identity = parse_formula(text, external=True), predictor
         if formula.offsets:
             raise ValueError(f"A predictor's formula gives g alone. Move {formula.offsets[0].name} into the predictor.")
         columns = read_columns(columns)
@@ -39,11 +44,12 @@ class PredictorKind:
             check_is_fitted(predictor)
             if is_classifier(predictor) and not (hasattr(predictor, "predict_proba") and len(predictor.classes_) == 2):
                 raise ValueError("A classifier must have two classes and predict_proba, since labels are not means.")
+            identity = joblib.hash(predictor)
             # Refitting the caller's model must not change this source.
             predictor, columns = copy.deepcopy(predictor), _estimator_columns(predictor, columns)
         elif hasattr(predictor, "params") and hasattr(predictor, "model"):
-            text = formula_of(predictor, "Pass a function of the frame that calls its predict.")
-            columns = columns or parse_formula(text).variables
+            own = formula_of(predictor, "Pass a function of the frame that calls its predict.")
+            columns = columns or parse_formula(own).variables
         elif isinstance(predictor, type) or not (callable(predictor) or hasattr(predictor, "predict")):
             raise TypeError(f"predict must be a function of a frame or a fitted model, not {type(predictor).__name__}.")
         if alias is not None and (alias not in formula.variables or alias in (columns or ())):
@@ -51,7 +57,7 @@ class PredictorKind:
                 f"alias={alias!r} must be a name that the formula uses for the prediction, as in 'y ~ h' with "
                 "alias='h', and not one of the predictor's columns."
             )
-        return cls(formula, predictor, columns, alias)
+        return cls(text, formula, predictor, identity, columns, alias)
 
     def __str__(self) -> str:
         return f"predictor {getattr(self.predictor, '__name__', type(self.predictor).__name__)}"
@@ -64,12 +70,16 @@ class PredictorKind:
     def variables(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self._g_columns, *(self.columns or ()))))
 
-    def given(self, sample: Sample) -> Self:
-        columns = visible_columns(self.columns, sample, self._g_columns)
-        return replace(self, columns=columns, outcomes=sample.labels or (0, 1), binary=sample.binary)
+    @property
+    def response(self) -> Factor | None:
+        return self.formula.response
 
-    def bind(self, table: Table) -> Bound:
-        prediction = self._predict(table.frame(self.columns or ()))
+    def record(self) -> dict[str, Any]:
+        reading = {"predictor": self.identity, "columns": self.columns, "alias": self.alias}
+        return {"kind": "predictor", "formula": self.text, **reading}
+
+    def bind(self, study: Study, sample: Sample, table: Table) -> list[Bound]:
+        prediction = self._predict(table.frame(visible_columns(self.columns, sample, self._g_columns)), sample)
         if self.alias is not None:
             table = as_table(table.frame(self._g_columns).assign(**{self.alias: prediction}))
         spec = DesignSpec.learn(self.formula, table)
@@ -78,20 +88,21 @@ class PredictorKind:
         kept = np.flatnonzero(np.abs(triangle.diagonal()) > _REPEATED * np.abs(triangle).max(axis=0)[: len(g)])
         terms = tuple(spec.names[j] for j in kept)
         equations = ScoreEquations.on(np.asfortranarray(g[:, kept]), get_family("gaussian"), terms, prediction)
-        return Bound(equations, terms, np.arange(len(terms)))
+        # The one value, an error of zero, holds for each term of g.
+        return [Bound(equations, terms, study.report.take(np.zeros(len(terms), int)), np.arange(len(terms)))]
 
-    def _predict(self, frame: pd.DataFrame) -> np.ndarray:
-        model, n_rows = self.predictor, len(frame)
+    def _predict(self, frame: pd.DataFrame, sample: Sample) -> np.ndarray:
+        model, n_rows, outcomes = self.predictor, len(frame), sample.labels or (0, 1)
         estimator = isinstance(model, BaseEstimator)
         rows = frame.to_numpy() if estimator and not hasattr(model, "feature_names_in_") else frame
         if estimator and is_classifier(model):
             classes = list(model.classes_)
-            if set(classes) not in ({0, 1}, set(self.outcomes)):
+            if set(classes) not in ({0, 1}, set(outcomes)):
                 raise ValueError(
                     f"The classifier's classes are {listing(map(str, classes))}, but the response has "
-                    f"{listing(self.outcomes)}. Pass a function that picks the event's column of predict_proba."
+                    f"{listing(outcomes)}. Pass a function that picks the event's column of predict_proba."
                 )
-            event = classes.index(1 if 1 in classes else self.outcomes[1])
+            event = classes.index(1 if 1 in classes else outcomes[1])
             values = call_on(model.predict_proba, frame, rows)[:, event]
         else:
             values = call_on(getattr(model, "predict", model), frame, rows)
@@ -100,7 +111,7 @@ class PredictorKind:
         if count := np.count_nonzero(~np.isfinite(values)):
             raise ValueError(f"The predictor is NaN or infinite in {count} row(s). Remove rows that it does not cover.")
         # A linear probability model may stray a little outside [0, 1]; percentages and log odds go much further.
-        if self.binary and not (0 <= values.mean() <= 1 and np.abs(values - 0.5).max() <= 1):
+        if sample.binary and not (0 <= values.mean() <= 1 and np.abs(values - 0.5).max() <= 1):
             raise ValueError(
                 f"The response is 0 or 1, but the predictor runs from {values.min():g} to {values.max():g}. It must "
                 "give probabilities, not percentages, points or log odds."

@@ -7,8 +7,8 @@ from numbers import Real
 from typing import Any
 
 from borrowfit._data.formula import Formula, parse_formula
+from borrowfit._data.options import read_number
 from borrowfit._models.glm.families import get_family
-from borrowfit._sources.arguments import read_number
 
 from .conventions import check_headers, check_references, expected_convention, settle
 from .figures import Convention, errors, rounding

@@ -8,6 +8,7 @@ import pytest
 import reference
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from in_terms import reported_covariance
 from reference_cml import dense_cml
 from scipy.special import expit
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -75,10 +76,10 @@ def test_an_overall_mean_is_an_intercept():
 
 @pytest.mark.parametrize(("n", "sizes"), [([50, 4000], [50, 4000]), (1000, 1000 * BANDS.sum(0) / BANDS.sum())])
 def test_a_mean_has_the_variance_of_its_own_group(n, sizes):
-    moments, y = bound(External.from_means("y", [0.8, 1.2], by="x", bins=EDGES, n=n, shared=20)), STUDY.y.to_numpy()
+    binding, y = bound(External.from_means("y", [0.8, 1.2], by="x", bins=EDGES, n=n, shared=20)), STUDY.y.to_numpy()
     variances = (BANDS * (y[:, None] - [0.8, 1.2]) ** 2).sum(0) / BANDS.sum(0)
-    np.testing.assert_allclose(moments.covariance(moments.coef, y), np.diag(variances / sizes), atol=1e-14)
-    np.testing.assert_allclose(moments.shared, 0.1 * BANDS.sum(0) / sizes)
+    np.testing.assert_allclose(reported_covariance(binding.evidence, y), np.diag(variances / sizes), atol=1e-14)
+    np.testing.assert_allclose(binding.uncertainty.shared(200), 0.1 * BANDS.sum(0) / sizes)
 
 
 def test_groups_may_come_from_pandas_or_be_typed():
@@ -128,8 +129,8 @@ def test_a_classifier_gives_the_probability_of_the_event():
     source, expected = External.from_predictor("d ~ 1", model, n=3000), model.predict_proba(STUDY[["x"]])[:, 0]
     assert source == External.from_predictor("d ~ 1", model, n=3000)
     model.fit(SURVEY[["z"]], SURVEY.d)
-    moments = bound(source, "d ~ x + z", STUDY.assign(d=np.where(STUDY.d, "case", "control")))
-    np.testing.assert_allclose(moments.parts(np.zeros(1))[1][:, 0], expected)
+    binding = bound(source, "d ~ x + z", STUDY.assign(d=np.where(STUDY.d, "case", "control")))
+    np.testing.assert_allclose(binding.moments.parts(np.zeros(1))[1][:, 0], expected)
 
 
 @pytest.mark.parametrize(("response", "family", "mean"), [("y", "gaussian", np.asarray), ("d", "binomial", expit)])
@@ -176,8 +177,8 @@ def test_from_fit_keeps_the_model(engine, monkeypatch):
         source, formula = External.from_fit(result), result.model.formula
         coef = dict(zip(result.model.exog_names, np.asarray(result.params), strict=True))
         assert source == External(formula, coef, family=family, link=link, n=3000, cov=np.asarray(result.cov_params()))
-        moments = bound(source, formula, SURVEY)
-        np.testing.assert_allclose(moments.total(moments.coef, result.model.endog), 0, atol=1e-3)
+        binding = bound(source, formula, SURVEY)
+        np.testing.assert_allclose(binding.moments.total(binding.coef, result.model.endog), 0, atol=1e-3)
         assert pickle.loads(pickle.dumps(source)) == source
 
 

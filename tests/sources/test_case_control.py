@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from in_terms import refitted, reported_covariance
 from scipy.special import expit
 
 import borrowfit as bf
@@ -41,12 +42,12 @@ def source(coef, **options):
 
 
 def bound(sources, data=PEOPLE, overlap=None):
-    return bind(sources, read_sample(parse_formula("y ~ x + z"), as_table(data)), overlap)
+    return bind(sources, read_sample(parse_formula("y ~ x + z"), as_table(data)), overlap).evidence
 
 
 @pytest.mark.parametrize("link", ["logit", "probit"])
 def test_equations_hold_at_the_printed_values_and_the_prevalence(link):
-    theta = bound(source(limit(link), link=link)).solve(Y, free=np.ones(3, bool))
+    theta = refitted(bound(source(limit(link), link=link)), Y)
     np.testing.assert_allclose(theta, [*limit(link), np.log(Y.mean() / (1 - Y.mean()))], atol=1e-7)
 
 
@@ -57,8 +58,8 @@ def test_covariance_is_that_of_repeated_studies_nested_in_a_cohort():
         nested = np.r_[cohort[Y[cohort] == 1][:CASES], cohort[Y[cohort] == 0][:CONTROLS]]
         fits.append([*fit(nested), *fit(cohort)])
     whole = bf.External("y ~ x", pd.Series(fit(np.arange(len(Y))), TERMS), family="binomial", n=6000, name="cohort")
-    moments = bound([source(limit(), name="nested"), whole], overlap={("nested", "cohort"): CASES + CONTROLS})
-    implied = moments.covariance(moments.solve(Y), Y)
+    evidence = bound([source(limit(), name="nested"), whole], overlap={("nested", "cohort"): CASES + CONTROLS})
+    implied = reported_covariance(evidence, Y)
     scale = np.sqrt(np.outer(implied.diagonal(), implied.diagonal()))
     # Three simulation errors of a variance from 800 draws.
     np.testing.assert_allclose(np.cov(np.transpose(fits)[1:]) / scale, implied / scale, atol=0.15)
@@ -81,9 +82,9 @@ def test_ck_meets_the_slope_and_takes_nothing_from_the_intercept():
         for coef in (limit()[["x"]], limit())
     ]
     np.testing.assert_allclose(*fits, atol=1e-8)
-    moments = bound(source(limit()), STUDY)
-    assert moments.solve(fits[0], free=np.ones(3, bool))[1] == pytest.approx(limit()["x"], abs=1e-8)
-    assert constrain(moments, STUDY.y.to_numpy()).subset(np.arange(1000)).basis.shape == (1000, 1)
+    evidence = bound(source(limit()), STUDY)
+    assert refitted(evidence, fits[0])[1] == pytest.approx(limit()["x"], abs=1e-8)
+    assert constrain(evidence, STUDY.y.to_numpy()).subset(np.arange(1000)).basis.shape == (1000, 1)
 
 
 def test_refusals():

@@ -33,9 +33,9 @@ MALE = PEOPLE.sex == "male"
 )
 def test_spellings_reach_the_same_column(right, spellings, column):
     for term in spellings:
-        moments = bind(External(f"y ~ {right}", {term: 2.0}, n=100), SAMPLE)
-        assert [label for label, on in zip(moments.labels, moments.reported, strict=True) if on] == [("external", term)]
-        np.testing.assert_allclose(moments.blocks[0].equations.g @ moments.coef, 2.0 * column)
+        binding = bind(External(f"y ~ {right}", {term: 2.0}, n=100), SAMPLE)
+        assert [label for label, on in zip(binding.labels, binding.reported, strict=True) if on] == [("external", term)]
+        np.testing.assert_allclose(binding.moments.blocks[0].g @ binding.coef, 2.0 * column)
 
 
 @pytest.mark.parametrize(

@@ -1,72 +1,25 @@
-"""One source's estimating equations on given rows: u_j = a_j(θ) μ_j − c_j(θ), as many equations as parameters.
-
-A new kind of source supplies a `Kind`, and its own `Equations` if they are not the score of a GLM.
-"""
+"""The score of a GLM, which is the equations of most sources."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol, Self
+from typing import Self
 
 import numpy as np
 
-from borrowfit._data import Formula, Table
-from borrowfit._data.design import offset_of
 from borrowfit._models.glm.basis import stable_basis
 from borrowfit._models.glm.columns import gram_of, mean_of, product
 from borrowfit._models.glm.families import Family
 from borrowfit._models.glm.passes import IDENTITY
 from borrowfit._models.glm.row_sums import Observations, Score, row_sums
-from borrowfit._sources.terms.matching import match_terms
+
+from .equations import CompiledEquations
 
 # Balances truncation against rounding in a central second difference: about the fourth root of machine precision.
 _STEP = 1e-4
 
 
-class Equations(Protocol):
-    """`mu` and `weights` hold one value per row; `direction` is λ, with one value per equation."""
-
-    @property
-    def root(self) -> np.ndarray:
-        """A square matrix that makes `root @ θ` free of units and well conditioned."""
-
-    @property
-    def linear(self) -> bool:
-        """Whether a is free of θ and c is affine in it."""
-
-    def __len__(self) -> int: ...
-
-    def parts(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """a and c, each (n, k). Do not write to them."""
-
-    def total(self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-        """Σ w_j u_j."""
-
-    def jacobian(self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-        """Σ w_j ∂u_j/∂θᵀ."""
-
-    def gradients(self, theta: np.ndarray, direction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """∂(λᵀa_j)/∂θ and ∂(λᵀc_j)/∂θ, each (n, k)."""
-
-    def hessian(self, theta: np.ndarray, direction: np.ndarray, mu: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Σ w_j ∂²(λᵀu_j)/∂θ∂θᵀ."""
-
-    def guess(self, mu: np.ndarray, theta: np.ndarray, free: np.ndarray) -> np.ndarray:
-        """θ with its free entries moved to where Newton's method can start."""
-
-    def subset(self, rows: np.ndarray) -> Self: ...
-
-    def rebased(self, basis: np.ndarray) -> Self:
-        """The equations basisᵀu, in the parameters φ with θ = basis @ φ."""
-
-
-def nearest_means(a: np.ndarray, c: np.ndarray) -> np.ndarray:
-    """The mean that comes nearest to solving each row's equations: a GLM's own, or NaN where there are none."""
-    size = np.einsum("ij,ij->i", a, a)
-    return np.divide(np.einsum("ij,ij->i", a, c), size, out=np.full(len(a), np.nan), where=size > 0)
-
-
 @dataclass(frozen=True, eq=False)
-class ScoreEquations:
+class ScoreEquations(CompiledEquations):
     """u_j = g_j (α_j μ_j − γ_j), with α = π′/V(π) and γ = α π at the linear predictor offset_j + g_jᵀθ.
 
     This covers least squares, group means, a GLM, and a predictor ĥ (Gaussian, with ĥ as the offset).
@@ -106,7 +59,7 @@ class ScoreEquations:
         return second, second * link.mean(eta) + 2 * first * link.slope(eta) + weight * link.bend(eta)
 
     @property
-    def constraint(self) -> Score:
+    def score(self) -> Score:
         return Score(self.g, self.family, self.offset)
 
     def sums(self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
@@ -130,12 +83,6 @@ class ScoreEquations:
     def parts(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         alpha, gamma = self.scalars(theta)
         return self.g if self.linear else self.g * alpha[:, None], self.g * gamma[:, None]
-
-    def total(self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-        return self.sums(theta, mu, weights)[0]
-
-    def jacobian(self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-        return self.sums(theta, mu, weights)[1]
 
     def gradients(self, theta: np.ndarray, direction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         along, (alpha, gamma) = self.g @ direction, self.scalars(theta, 1)
@@ -171,50 +118,3 @@ class ScoreEquations:
 
     def rebased(self, basis: np.ndarray) -> Self:
         return replace(self, g=product(self.g, basis), root=self.root @ basis)
-
-
-def own_means(equations: Equations, theta: np.ndarray) -> np.ndarray:
-    """`nearest_means` of one source."""
-    return equations.means(theta) if isinstance(equations, ScoreEquations) else nearest_means(*equations.parts(theta))
-
-
-@dataclass(frozen=True, eq=False)
-class Bound:
-    """`positions` gives each reported value's parameter, or −1 where these rows cannot speak to it.
-
-    `weight` is how many times more of the study's people these equations had than the rows' proportions would imply.
-    """
-
-    equations: Equations
-    terms: tuple[str, ...]
-    positions: np.ndarray
-    weight: float = 1.0
-
-
-class Kind(Protocol):
-    """How a source turns rows into equations. `str` of it describes the source in a few words."""
-
-    def bind(self, table: Table) -> Bound: ...
-
-
-@dataclass(frozen=True)
-class GLMKind:
-    formula: Formula
-    reported: tuple[str, ...]
-    family: Family
-    baseline: tuple[str, ...] = ()
-
-    def __str__(self) -> str:
-        return f"{self.family.name} with {self.family.link.name} link"
-
-    def bind(self, table: Table) -> Bound:
-        spec, columns = match_terms(self.formula, self.reported, table, self.baseline)
-        g, given = spec.matrix(table, "F"), dict(zip(columns, self.reported, strict=True))
-        # A level or cell that no row has gives the equation 0 = 0.
-        used = np.array(["[" not in name or g[:, j].any() for j, name in enumerate(spec.names)])
-        terms = tuple(given.get(j, name) for j, name in enumerate(spec.names) if used[j])
-        positions = np.where(used, np.cumsum(used) - 1, -1)[columns]
-        equations = ScoreEquations.on(
-            g if used.all() else g[:, used], self.family, terms, offset_of(self.formula, table)
-        )
-        return Bound(equations, terms, positions)

@@ -1,0 +1,129 @@
+"""The sources' models refitted to the study, which gives the gap and each row's influence on it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Self
+
+import numpy as np
+from numpy.polynomial.legendre import leggauss
+
+from borrowfit._data.columns import is_binary
+from borrowfit._models.glm.row_sums import MomentSums
+from borrowfit._models.influence import Influence
+from borrowfit._native.arrays import all_finite
+from borrowfit._sampling.sampling import Sampling
+from borrowfit._sources.equations import Equations, nearest_means
+
+from .evidence import Evidence
+from .gap import Gap, Unknowns
+
+# On standardized axes, the Jacobian of a GLM barely changes over a shorter step than this.
+_SHORT_STEP = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Refit:
+    evidence: Evidence
+    theta: np.ndarray
+    mean: np.ndarray  # The responses, or a model's means.
+    weights: np.ndarray | None  # They make the rows stand for the population.
+    sums: MomentSums
+    external: np.ndarray
+
+    @classmethod
+    def to(
+        cls,
+        evidence: Evidence,
+        mean: np.ndarray,
+        weights: np.ndarray | None = None,
+        variance: np.ndarray | float = 0.0,
+        start: np.ndarray | None = None,
+        **gradient: np.ndarray,
+    ) -> Self:
+        """`variance`, and the mean's `gradient` as `x` and `slope`, are as for `Moments.sums`."""
+        theta = evidence.refitted(mean, weights, start)
+        sums = evidence.moments.sums(theta, mean, weights, variance, **gradient)
+        return cls(evidence, theta, mean, weights, sums, evidence.covariance(theta, mean, variance, weights, sums))
+
+    @cached_property
+    def bread(self) -> np.ndarray:
+        """From a change in the equations' total to that in the gap."""
+        return -self.evidence.moments.inverse(self.sums.jacobian)[self.evidence.reported]
+
+    @property
+    def influence(self) -> Influence:
+        return Influence(self.evidence.moments.residuals(self.theta, self.mean, self.weights), self.bread)
+
+    def gap(self, own: np.ndarray, unknowns: Unknowns | None = None) -> Gap:
+        """`own` is its covariance from sampling the study."""
+        reported = self.evidence.reported
+        unknowns = unknowns or Unknowns(np.empty((len(own), 0)), np.empty(0), np.empty(0, bool))
+        to_terms, refitted = self.evidence.to_terms[np.ix_(reported, reported)], self.theta[reported]
+        return Gap(to_terms, refitted, refitted - self.evidence.coef[reported], own, self.external, unknowns)
+
+
+def gap_of_means(
+    evidence: Evidence,
+    x: np.ndarray,
+    curves: np.ndarray,
+    variance_at: Callable[[np.ndarray], np.ndarray],
+    coef_covariance: np.ndarray,
+) -> Gap:
+    """For a GLM with the design `x`, whose `curves` are each row's mean, its slope and the response's variance.
+
+    S is Q⁻¹(L + CᵀB⁻¹C)Q⁻¹. Comparing y itself would miss conflicts that matter to CML.
+    """
+    mean, slope, variance = curves
+    refit = Refit.to(evidence, mean, variance=variance, x=x, slope=slope)
+    noise = refit.sums.carried.T @ coef_covariance @ refit.sums.carried
+    if evidence.moments.linear and np.ptp(variance):
+        # On the scale of a risk or rate, a low estimate brings a low variance. Use the reported values' if larger.
+        null, reported, fitted = evidence.completed(mean), 0.0, 0.0
+        for rows, piece in evidence.moments.pieces():
+            shift = np.nan_to_num(nearest_means(*piece.parts(null)) - nearest_means(*piece.parts(refit.theta)))
+            weight = np.square(shift)
+            reported += (weight * variance_at(mean[rows] + shift)).sum()
+            fitted += (weight * variance[rows]).sum()
+        noise *= max(1, reported / (fitted or 1))
+    return refit.gap(refit.bread @ (noise + refit.sums.outer) @ refit.bread.T)
+
+
+def gap_of_responses(evidence: Evidence, y: np.ndarray, sampling: Sampling) -> Gap:
+    """For a test that needs no model, since the means are y itself."""
+    moments, theta, null = evidence.moments, evidence.refitted(y), evidence.completed(y)
+    variance = reduce(np.maximum, (_block_variance(block, theta[at], null[at], y) for block, at in moments))
+    at_fit, at_null = moments.sums(theta, y), moments.sums(null, y, None, variance)
+    noise = sampling.cautious_covariance(moments.residuals(theta, y), at_fit.outer, at_null.noise)
+    if not moments.linear:
+        # With the Jacobian averaged from the reported values to the refitted ones, this is the score test. A Wald test
+        # loses its power as a refitted log odds heads for infinity.
+        nodes, weights = leggauss(1 if np.abs(theta - null).max() < _SHORT_STEP else 8)
+        jacobians = [moments.jacobian(null + (theta - null) * (1 + node) / 2, y) for node in nodes]
+        at_fit = at_fit._replace(jacobian=np.tensordot(weights / 2, jacobians, 1))
+    external = evidence.covariance(null, y, sums=at_null._replace(noise=0 * at_null.noise))
+    refit = Refit(evidence, theta, y, None, at_fit, external)
+    return refit.gap(refit.bread @ noise @ refit.bread.T)
+
+
+def _block_variance(equations: Equations, theta: np.ndarray, null: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The working variance under one source, and 0 at the rows that it says nothing about."""
+    fitted, expected = equations.means(theta), equations.means(null)
+    if all_finite(fitted) and all_finite(expected):
+        return _working_variance(y, fitted, expected)
+    variance, rows = np.zeros(len(y)), np.isfinite(fitted + expected)
+    variance[rows] = _working_variance(y[rows], fitted[rows], expected[rows])
+    return variance
+
+
+def _working_variance(y: np.ndarray, fitted: np.ndarray, null: np.ndarray) -> np.ndarray:
+    """Overwrites `fitted` and `null`."""
+    if is_binary(y):
+        # A linear model can leave the unit interval.
+        risk = null.clip(0.5 / len(y), 1 - 0.5 / len(y), out=null)
+        return np.multiply(risk, np.subtract(1, risk, out=fitted), out=risk)
+    residuals = np.subtract(y, fitted, out=fitted)
+    squares = np.einsum("i,i", residuals, residuals)
+    if y.min() >= 0 and null.min() > 0 and y.max() > 0:
+        return np.multiply(null, squares / y.sum(), out=null)
+    return np.broadcast_to(squares / len(y), len(y))

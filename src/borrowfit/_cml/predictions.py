@@ -1,0 +1,85 @@
+"""What a fitted GLM offers beyond its coefficients: means, and their intervals."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.metaestimators import available_if
+
+from borrowfit._data import Table
+from borrowfit._data.columns import as_numbers, listing
+from borrowfit._estimator import normal_quantile
+from borrowfit._models.glm.columns import mean_of, pieces_of
+from borrowfit._models.glm.families import Family
+from borrowfit._models.glm.passes import IDENTITY
+from borrowfit._results.results import Results
+
+
+class FittedGLM(Results):
+    family: str
+    _family: Family
+    _offset: str | None
+
+    def _describe(self) -> str:
+        return f"{self._family.name.capitalize()} model with the {self._family.link.name} link"
+
+    def _check_ratios(self) -> None:
+        if (link := self._family.link.name) not in ("logit", "log", "cloglog"):
+            raise ValueError(f"With the {link} link, coefficients are not logarithms of ratios. Omit exponentiate.")
+
+    def _why_withheld(self, terms: list[str]) -> str:
+        return (
+            f"A case-control sample does not identify {listing(terms)}, and nothing else given does. Pass prevalence, "
+            "or a population source that reports its intercept and, with strata, has terms for them."
+        )
+
+    def _predict_columns(self) -> tuple[str, ...]:
+        return () if self._offset is None else (self._offset,)
+
+    def _offset_values(self, table: Table) -> np.ndarray | None:
+        return None if self._offset is None else as_numbers(table.column(self._offset), self._offset)
+
+    def _linear_predictor(self, table: Table, x: np.ndarray) -> np.ndarray:
+        if self._withheld:
+            raise ValueError(f"There are no absolute risks to predict. {self._why_withheld(self._withheld)}")
+        return mean_of(x, self.params_.to_numpy(), IDENTITY, self._offset_values(table))
+
+    def _predict(self, table: Table) -> np.ndarray:
+        eta = self._linear_predictor(table, self._design.matrix(table, "F"))
+        for rows in pieces_of(len(eta)):
+            eta[rows] = _bounded_mean(self._family, eta[rows])
+        return eta
+
+    @available_if(lambda self: self.family == "binomial")
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the probabilities of 0 and of 1, in two columns."""
+        risk = self.predict(X)
+        return np.column_stack([1 - risk, risk])
+
+    def predict_ci(self, X: Any, level: float = 0.95) -> pd.DataFrame:
+        """Return the mean at each row of X, with its standard error and confidence limits."""
+        quantile = normal_quantile(level)
+
+        def interval(table: Table) -> tuple[np.ndarray, ...]:
+            x = self._design.matrix(table, "F")
+            eta, columns = self._linear_predictor(table, x), np.empty((4, len(x)))
+            for rows in pieces_of(len(x)):
+                _, se = self._coefficients.combinations(x[rows])
+                columns[:, rows] = _mean_interval(self._family, eta[rows], se, quantile)
+            return tuple(columns)
+
+        return self._interval_frame(X, interval)
+
+
+def _bounded_mean(family: Family, eta: np.ndarray) -> np.ndarray:
+    """The mean, held in its range: beyond the fitted rows, a log risk can pass 0 and an inverse mean fall below it."""
+    if family.link.name == "inverse":
+        with np.errstate(divide="ignore"):
+            return 1 / np.maximum(eta, 0)
+    return np.clip(family.link.mean(eta), *family.bounds)
+
+
+def _mean_interval(family: Family, eta: np.ndarray, se: np.ndarray, quantile: float) -> tuple[np.ndarray, ...]:
+    """The mean, its standard error and its limits, which are set on the linear predictor's scale."""
+    ends = _bounded_mean(family, eta - quantile * se), _bounded_mean(family, eta + quantile * se)
+    return _bounded_mean(family, eta), np.abs(family.link.slope(eta)) * se, np.minimum(*ends), np.maximum(*ends)

@@ -1,0 +1,62 @@
+"""Estimates by term, with their tests and intervals."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr
+
+from borrowfit._data.columns import listing
+from borrowfit._linalg import scales_of
+from borrowfit._models.glm.columns import product
+from borrowfit._wald import WaldTest, wald_test
+
+
+@dataclass(frozen=True, eq=False)
+class Coefficients:
+    """`to_terms` @ `coef`. Variances of combinations are found on the fit's own axes, where they do not cancel."""
+
+    names: tuple[str, ...]
+    to_terms: np.ndarray
+    coef: np.ndarray
+    cov: np.ndarray
+    withheld: np.ndarray  # A mask of the terms that have no estimate.
+
+    def by_term(self) -> tuple[np.ndarray, np.ndarray]:
+        """The estimates and their covariance, with NaN for a term that is withheld."""
+        loadings = np.where(self.withheld[:, None], np.nan, self.to_terms)
+        cov = loadings @ self.cov @ loadings.T
+        return loadings @ self.coef, (cov + cov.T) / 2
+
+    def combinations(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row of `x` times the coefficients, and its standard error."""
+        columns = product(x, self.to_terms)
+        return columns @ self.coef, np.sqrt(np.einsum("ij,ij->i", product(columns, self.cov), columns).clip(0))
+
+    def test(self, positions: list[int]) -> WaldTest:
+        scales = scales_of(self.cov)
+        estimate, loadings = self.coef / scales, self.to_terms[positions] * scales
+        return wald_test(estimate, self.cov / np.outer(scales, scales), loadings, np.abs(estimate).max())
+
+    def positions(self, terms: list[Any]) -> list[int]:
+        if not terms:
+            raise ValueError(
+                f"Give at least one term, with a weight that is not zero, among {listing(self.names, 30)}."
+            )
+        if unknown := [term for term in terms if term not in self.names]:
+            raise ValueError(f"Unknown term {listing(unknown)}. The model has {listing(self.names, 30)}.")
+        return [self.names.index(term) for term in terms]
+
+
+def standard_errors(cov: np.ndarray) -> np.ndarray:
+    # Exact external values can pin a coefficient, whose variance then rounds to either side of zero.
+    return np.sqrt(np.maximum(cov.diagonal(), 0))
+
+
+def wald_columns(estimate: np.ndarray, se: np.ndarray, quantile: float, exponentiate: bool) -> dict[str, np.ndarray]:
+    """Standard errors stay on the linear predictor's scale."""
+    shown = np.exp if exponentiate else np.asarray
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        z, lower, upper = estimate / se, shown(estimate - quantile * se), shown(estimate + quantile * se)
+        pvalue = 2 * ndtr(-np.abs(z))
+        return {"estimate": shown(estimate), "se": se, "z": z, "pvalue": pvalue, "lower": lower, "upper": upper}

@@ -1,0 +1,91 @@
+"""What every fitted model with coefficients reports: a summary, contrasts and tests, by term."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from borrowfit._data import DesignSpec
+from borrowfit._data.options import read_names, read_number
+from borrowfit._estimator import normal_quantile
+from borrowfit._summary import Summary
+from borrowfit._wald import WaldTest
+
+from .borrower import Borrower
+from .coefficients import Coefficients, standard_errors, wald_columns
+
+
+class Results(Borrower):
+    """A subclass's `_fit` sets `_design`, and ends with `_record`."""
+
+    _design: DesignSpec
+
+    @abstractmethod
+    def _describe(self) -> str:
+        """The model, in a few words."""
+
+    def _check_ratios(self) -> None:
+        """Raise unless the coefficients are logarithms of ratios."""
+
+    def _why_withheld(self, terms: list[str]) -> str:
+        return f"The data do not identify {terms}."
+
+    def _record(self, final: Coefficients, internal: Coefficients) -> None:
+        self._coefficients, self._internal = final, internal
+        (coef, cov), terms = final.by_term(), pd.Index(final.names)
+        self._withheld = list(terms[final.withheld])
+        self.params_, self.cov_ = pd.Series(coef, index=terms), pd.DataFrame(cov, index=terms, columns=terms)
+        self.coef_ = coef[self._design.intercept :].copy()
+        self.intercept_ = float(coef[0]) if self._design.intercept else 0.0
+
+    def _quantile(self, level: float, exponentiate: bool) -> float:
+        self._require_fit()
+        if exponentiate:
+            self._check_ratios()
+        return normal_quantile(level)
+
+    def summary(self, level: float = 0.95, exponentiate: bool = False) -> pd.DataFrame:
+        """Return each term's estimate, Wald test and interval, beside the fit to the internal data alone.
+
+        With `exponentiate`, estimates and limits are odds, risk or rate ratios; standard errors stay on the log scale.
+        """
+        quantile = self._quantile(level, exponentiate)
+        fits = (self._coefficients.by_term(), self._internal.by_term())
+        columns, alone = (wald_columns(coef, standard_errors(cov), quantile, exponentiate) for coef, cov in fits)
+        columns |= {"internal_estimate": alone["estimate"], "internal_se": alone["se"]}
+        with np.errstate(divide="ignore", invalid="ignore"):
+            columns["variance_ratio"] = (columns["se"] / alone["se"]) ** 2
+        notes = [f"{self._describe()}, on {self._rows_note}.", *self._borrowing_notes()]
+        if self._withheld:
+            notes.append(self._why_withheld(self._withheld))
+        if exponentiate:
+            notes.append("Standard errors are on the log scale.")
+        return Summary.of(columns, self.params_.index, notes)
+
+    def contrast(self, weights: Mapping[str, float], level: float = 0.95, exponentiate: bool = False) -> pd.Series:
+        """Return `estimate, se, z, pvalue, lower, upper` for a weighted sum of coefficients, as in `{"age": 10}`."""
+        quantile = self._quantile(level, exponentiate)
+        if not isinstance(weights, Mapping | pd.Series):
+            raise TypeError("weights must map terms to numbers, as in {'age': 10}.")
+        values = {term: read_number(weight, f"weights[{term!r}]") for term, weight in weights.items()}
+        values = {term: weight for term, weight in values.items() if weight}
+        row = np.zeros((1, len(self.params_)))
+        row[0, self._positions(list(values))] = list(values.values())
+        columns = wald_columns(*self._coefficients.combinations(row), quantile, exponentiate)
+        return pd.Series({name: column[0] for name, column in columns.items()})
+
+    def wald_test(self, terms: str | Sequence[str]) -> WaldTest:
+        """Return the χ² `statistic`, `df` and `pvalue` for these coefficients all being zero.
+
+        A factor or interaction, such as `"race"`, stands for all its levels.
+        """
+        self._require_fit()
+        names = [name for term in read_names(terms, "terms") for name in self._design.columns_of(term) or [term]]
+        return self._coefficients.test(self._positions(list(dict.fromkeys(names))))
+
+    def _positions(self, terms: list[str]) -> list[int]:
+        positions = self._coefficients.positions(terms)
+        if withheld := [term for term in terms if term in self._withheld]:
+            raise ValueError(self._why_withheld(withheld))
+        return positions

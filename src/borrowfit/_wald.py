@@ -1,0 +1,42 @@
+"""The χ² test that some combinations of estimates are zero."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc
+
+# Below this share of the largest variance, a contrast is one that exact sources pin down.
+_PINNED = 1e-11
+# An unknown that can move a contrast by more standard errors than this uses up its degree of freedom.
+_SPENT = 3.0
+
+
+class WaldTest(NamedTuple):
+    statistic: float
+    df: int
+    pvalue: float
+
+
+def wald_test(
+    estimate: np.ndarray, cov: np.ndarray, loadings: np.ndarray, size: float, absorbed: np.ndarray | None = None
+) -> WaldTest:
+    """Test `loadings` @ `estimate`, whose entries are of like scale and carry the rounding of numbers of this `size`.
+
+    Each column of `absorbed` is one standard deviation of an unknown that can explain part of the estimate.
+    """
+    if not len(loadings):
+        return WaldTest(0.0, 0, 1.0)
+    # The same hypothesis on orthonormal axes, since terms such as a year and its square are nearly collinear.
+    axes = np.linalg.qr((loadings / np.abs(loadings).max(axis=1, keepdims=True)).T)[0]
+    axes = axes / np.sqrt((axes.T @ cov @ axes).diagonal().clip(1e-24 * size**2 + 1e-300))
+    values, vectors = np.linalg.eigh(axes.T @ cov @ axes)
+    # Any difference in a pinned contrast is certain, so it is not left out as a whitening would leave it.
+    axes, df = axes @ vectors / np.sqrt(values.clip(_PINNED)), max(1, int(np.count_nonzero(values > _PINNED)))
+    along = estimate @ axes
+    if absorbed is not None and absorbed.size:
+        _, sizes, directions = np.linalg.svd(absorbed.T @ axes, full_matrices=False)
+        along -= (directions @ along * (1 - 1 / np.hypot(1, sizes))) @ directions
+        df = max(0, df - int(np.count_nonzero(sizes > _SPENT)))
+    with np.errstate(over="ignore"):
+        statistic = float(along @ along)
+    return WaldTest(statistic, df, float(chdtrc(max(df, 1), statistic)))
