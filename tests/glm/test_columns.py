@@ -1,3 +1,5 @@
+import importlib
+
 import numpy as np
 import pytest
 from reference_cml import PAIRS, simulate_glm
@@ -11,7 +13,7 @@ from borrowfit._native.threads import using_threads
 
 @pytest.fixture(params=cpu_levels(), autouse=True)
 def _every_build(request, monkeypatch):
-    monkeypatch.setattr(passes, "_fused", pytest.importorskip(f"borrowfit._glm.fused_{request.param}"))
+    monkeypatch.setattr(passes, "_fused", importlib.import_module(f"borrowfit._models.glm.fused_{request.param}"))
 
 
 @pytest.mark.parametrize("order", ["C", "F"])

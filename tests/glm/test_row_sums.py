@@ -1,3 +1,4 @@
+import importlib
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,7 @@ from borrowfit._native.threads import using_threads
 
 @pytest.fixture(params=cpu_levels(), autouse=True)
 def _every_build(request, monkeypatch):
-    monkeypatch.setattr(module, "_fused", pytest.importorskip(f"borrowfit._glm.fused_{request.param}"))
+    monkeypatch.setattr(module, "_fused", importlib.import_module(f"borrowfit._models.glm.fused_{request.param}"))
 
 
 def problem(name, link, n, widths=(2, 7)):
