@@ -3,7 +3,7 @@
 import numpy as np
 
 from .families import Family
-from .passes import Predictor, sum_rows, write_rows
+from .passes import Predictor, Task, sum_rows, write_rows
 
 # Rows at a time, so that NumPy's temporaries stay in cache.
 _PIECE = 16384
@@ -16,7 +16,8 @@ def pieces_of(n_rows: int) -> list[slice]:
 
 def gram_of(x: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """Σ w x xᵀ."""
-    return -sum_rows("expected", len(x), [Predictor(x)], np.zeros(x.shape[1]), np.broadcast_to(0.0, len(x)), weights)[3]
+    squares = Task("expected", [Predictor(x)], np.zeros(x.shape[1]), np.broadcast_to(0.0, len(x)), weights)
+    return -sum_rows(squares, len(x))[3]
 
 
 def triangle_of(x: np.ndarray) -> np.ndarray:
@@ -28,16 +29,18 @@ def triangle_of(x: np.ndarray) -> np.ndarray:
 def product(x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """`x` @ `matrix`, stored by column."""
     predictors = [Predictor(None if j else x) for j in range(matrix.shape[1])]
-    return write_rows("means", predictors, matrix.T.ravel(), np.empty((len(predictors), len(x)))).T
+    return write_rows(Task("means", predictors, matrix.T.ravel()), np.empty((len(predictors), len(x)))).T
 
 
 def mean_of(x: np.ndarray, coef: np.ndarray, family: Family, offset: np.ndarray | None) -> np.ndarray:
     """A GLM's mean at each row."""
-    return write_rows("means", [Predictor(x, offset, family)], coef, np.empty((1, len(x))))[0]
+    return write_rows(Task("means", [Predictor(x, offset, family)], coef), np.empty((1, len(x))))[0]
 
 
 def curves_of(
     x: np.ndarray, coef: np.ndarray, family: Family, offset: np.ndarray | None, dispersion: float
 ) -> np.ndarray:
     """Three rows: a GLM's mean, the mean's slope in the linear predictor, and the response's variance."""
-    return write_rows("curves", [Predictor(x, offset, family)], coef, np.empty((3, len(x))), dispersion)
+    return write_rows(
+        Task("curves", [Predictor(x, offset, family)], coef, dispersion=dispersion), np.empty((3, len(x)))
+    )

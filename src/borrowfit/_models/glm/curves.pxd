@@ -5,7 +5,6 @@ from libc.math cimport INFINITY
 from borrowfit._models.glm.elementary cimport one_less_decay, scaled_normal_tail, vexp, vlog
 from borrowfit._native.simd cimport splat, vabs, vec, vmax, vmin, where_less
 
-# In the order of `_MODELS` in passes.py.
 cdef enum:
     GAUSSIAN, LOGIT, PROBIT, CLOGLOG, LOG_BINOMIAL, POISSON, LOG_GAMMA, INVERSE_GAMMA
 
@@ -19,6 +18,19 @@ cdef struct Curve:
     vec divisor  # of the likelihood: its logarithm is left for the caller to take from `loglik`
     vec loglik  # up to a constant, at unit dispersion; -inf where eta is outside the link's domain
     vec pearson  # residual² / V(mean), for the families with a dispersion
+
+
+cdef inline int model_of(family) except -1:
+    return {
+        ("gaussian", "identity"): GAUSSIAN,
+        ("binomial", "logit"): LOGIT,
+        ("binomial", "probit"): PROBIT,
+        ("binomial", "cloglog"): CLOGLOG,
+        ("binomial", "log"): LOG_BINOMIAL,
+        ("poisson", "log"): POISSON,
+        ("gamma", "log"): LOG_GAMMA,
+        ("gamma", "inverse"): INVERSE_GAMMA,
+    }[family.name, family.link.name]
 
 
 cdef inline vec exponential(int model, vec eta) noexcept nogil:
@@ -37,7 +49,7 @@ cdef inline Curve curve(int model, vec eta, vec e, vec y) noexcept nogil:
         c.pearson = c.residual * c.residual
         c.loglik = -0.5 * c.pearson
         return c
-    if model >= POISSON:
+    if model in (POISSON, LOG_GAMMA, INVERSE_GAMMA):
         if model == INVERSE_GAMMA:
             c.mean = splat(1.0) / eta
             c.slope = -c.mean * c.mean

@@ -9,10 +9,12 @@ from cython.parallel cimport prange
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
-from borrowfit._models.glm.curves cimport GAUSSIAN, LOGIT, POISSON, Curve, exponential
+from borrowfit._models.glm.curves cimport GAUSSIAN, LOGIT, Curve, exponential, model_of
+from borrowfit._models.glm.elementary cimport vexp
 from borrowfit._models.glm.tiles cimport TILE, Ahead, Columns, add_cross_products, all_zero, copy_tile, write_product
 from borrowfit._models.glm.weigh cimport (
-    CURVES, MEANS, MOMENTS, Job, Predictor, Tile, curve_at, pair, weigh_moments, weigh_rows,
+    CASES, CONTROLS, CURVES, EXPECTED, MEANS, MOMENTS, OBSERVED, OUTER, OWN, Job, Predictor, Tile, curve_at, pair,
+    weigh_moments, weigh_rows,
 )
 from borrowfit._native.simd cimport LANES, load, splat, store, total
 
@@ -37,6 +39,9 @@ cdef void _load_tile(const Job* job, const Tile* tile, Py_ssize_t first, Py_ssiz
         while i < count and model != GAUSSIAN:
             store(exponentials + i, exponential(model, load(values + i)))
             i += LANES
+        while i < count and job.selected and a in (CASES, CONTROLS):
+            store(exponentials + i, vexp(load(values + i)))
+            i += LANES
     copy_tile(&job.y, first, count, tile.y, NULL)
     copy_tile(&job.variance, first, count, tile.variance, NULL)
     copy_tile(&job.weights, first, count, tile.weights, NULL)
@@ -46,7 +51,7 @@ cdef void _load_tile(const Job* job, const Tile* tile, Py_ssize_t first, Py_ssiz
 
 cdef void _add_tile(const Job* job, const Tile* tile, Py_ssize_t count, double* sums) noexcept nogil:
     cdef Py_ssize_t a, b, i = 0, m = job.n_predictors
-    cdef bint logistic = job.predictors[0].model == LOGIT and job.predictors[m - 1].model == LOGIT
+    cdef bint logistic = job.predictors[OWN].model == LOGIT and job.predictors[m - 1].model == LOGIT
     cdef const Predictor* p
     cdef const Predictor* q
     cdef double* hessian = sums + (2 + job.size) * LANES
@@ -60,6 +65,8 @@ cdef void _add_tile(const Job* job, const Tile* tile, Py_ssize_t count, double* 
             else:
                 weigh_moments(&local_job, &local_tile, i, m)
             i += LANES
+    elif job.selected:
+        weigh_rows(&local_job, &local_tile, count, sums, m, False, True)
     elif m == 1 and logistic:
         weigh_rows(&local_job, &local_tile, count, sums, 1, True, False)
     elif m == 1:
@@ -68,8 +75,6 @@ cdef void _add_tile(const Job* job, const Tile* tile, Py_ssize_t count, double* 
         weigh_rows(&local_job, &local_tile, count, sums, 3, True, False)
     elif m == 3:
         weigh_rows(&local_job, &local_tile, count, sums, 3, False, False)
-    elif job.predictors[1].model == POISSON:
-        weigh_rows(&local_job, &local_tile, count, sums, m, False, True)
     else:
         weigh_rows(&local_job, &local_tile, count, sums, m, False, False)
     for a in range(job.n_predictors):
@@ -187,31 +192,31 @@ cdef Columns _vector(const double[:] array, Py_ssize_t n_rows) except *:
     return Columns(NULL, 0, 0, 0) if array is None else _matrix(array[:, None], n_rows)
 
 
-def run_chunks(
-    list predictors, const double[::1] point, const double[:] y, const double[:] weights, const double[:] variance,
-    double precision, double floor, int mode, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t chunk, double[:, ::1] out,
-    int n_threads,
-):
+def run_chunks(task, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t chunk, double[:, ::1] out, int n_threads):
     """Fill a row of `out` for each `chunk` rows: objective, Pearson's statistic, gradient, Hessian.
 
     For MEANS and CURVES, `out` has a column for each row of the data instead.
-    A predictor is (design, offset, model, weighted), its design being None where it is the previous one's.
     """
-    cdef Py_ssize_t a, c, m = len(predictors), n_chunks = (stop - first + chunk - 1) // chunk
+    cdef const double[::1] point = task.point
+    cdef Py_ssize_t a, c, m = len(task.predictors), n_chunks = (stop - first + chunk - 1) // chunk
     cdef int failures = 0
     cdef Predictor* p
     cdef Job job
+    job.mode = {
+        "observed": OBSERVED, "expected": EXPECTED, "outer": OUTER, "moments": MOMENTS, "means": MEANS, "curves": CURVES
+    }[task.mode]
     job.n_predictors, job.n_columns, job.size = m, 0, 0
-    job.y, job.weights, job.variance = _vector(y, stop), _vector(weights, stop), _vector(variance, stop)
+    job.y, job.weights, job.variance = _vector(task.y, stop), _vector(task.weights, stop), _vector(task.variance, stop)
     job.point = &point[0] if point.shape[0] else NULL
-    job.precision, job.floor, job.mode = precision, floor, mode
+    job.precision, job.floor, job.selected = 1 / task.dispersion, task.floor, task.selected
     job.predictors = <Predictor*>calloc(m, sizeof(Predictor))
     if job.predictors == NULL:
         raise MemoryError
     try:
         for a in range(m):
             p = job.predictors + a
-            design, offset, p.model, p.weighted = predictors[a]
+            design, offset, family, p.weighted = task.predictors[a]
+            p.model = model_of(family)
             p.owns_design, p.offset, p.start = design is not None, _vector(offset, stop), job.size
             if p.owns_design:
                 p.design, p.column = _matrix(design, stop), job.n_columns
@@ -223,7 +228,8 @@ def run_chunks(
             raise ValueError(f"The model has {job.size} parameters, not {point.shape[0]}.")
         for c in prange(n_chunks, nogil=True, num_threads=n_threads, schedule="guided"):
             failures += _run_chunk(
-                &job, first + c * chunk, min(stop, first + (c + 1) * chunk), &out[c * (mode < MEANS), 0], out.shape[1]
+                &job, first + c * chunk, min(stop, first + (c + 1) * chunk), &out[c * (job.mode < MEANS), 0],
+                out.shape[1],
             )
     finally:
         free(job.predictors)

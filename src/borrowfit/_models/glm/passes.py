@@ -1,7 +1,7 @@
 """The door to the compiled pass: its threads, its returns to Python, and its share of the progress bar."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -12,17 +12,6 @@ from borrowfit._native.threads import current_threads, threads_for
 from .families import Family, get_family
 
 _fused = cpu.load("_models.glm.fused")
-_MODES = ("observed", "expected", "outer", "moments", "means", "curves")
-_MODELS = (
-    ("gaussian", "identity"),
-    ("binomial", "logit"),
-    ("binomial", "probit"),
-    ("binomial", "cloglog"),
-    ("binomial", "log"),
-    ("poisson", "log"),
-    ("gamma", "log"),
-    ("gamma", "inverse"),
-)
 # Chunks are summed apart and then added in order, so the thread count cannot change a result.
 _CHUNK = 8192
 # Nanoseconds between returns to Python, where Ctrl-C lands: a fraction of a second on the baseline build.
@@ -41,51 +30,43 @@ class Predictor(NamedTuple):
     weighted: bool = True
 
 
+class Task(NamedTuple):
+    """One pass. `point` holds each predictor's coefficients in turn."""
+
+    mode: Literal["observed", "expected", "outer", "moments", "means", "curves"]
+    predictors: list[Predictor]
+    point: np.ndarray
+    y: np.ndarray | None = None
+    weights: np.ndarray | None = None
+    variance: np.ndarray | None = None
+    dispersion: float = 1.0
+    floor: float = 0.0  # Of 1 − λᵀu, below which its logarithm continues as a parabola.
+    selected: bool = False  # Whether the cases' and the controls' predictors follow the model's own.
+
+
 def pass_nanoseconds(n_rows: int, size: int) -> float:
     """Roughly, for sums in `size` parameters on one thread."""
     return n_rows * (size**2 + 100) / 40
 
 
-def sum_rows(
-    mode: str,
-    n_rows: int,
-    predictors: list[Predictor],
-    point: np.ndarray,
-    y: np.ndarray | None,
-    weights: np.ndarray | None = None,
-    variance: np.ndarray | None = None,
-    dispersion: float = 1.0,
-) -> tuple[float, float, np.ndarray, np.ndarray]:
+def sum_rows(task: Task, n_rows: int) -> tuple[float, float, np.ndarray, np.ndarray]:
     """The objective, Pearson's statistic, the gradient and the Hessian."""
-    size, coded = len(point), _coded(predictors)
-    # At a solution the masses 1 / (n (1 − λᵀu)) add up to one, so none is above it.
-    floor = 1 / max(n_rows, 1)
+    size = len(task.point)
     sums = np.zeros(2 + size + size**2)
     for first, stop, n_threads in _calls(n_rows, size):
         out = np.empty((-((first - stop) // _CHUNK), len(sums)))
-        _fused.run_chunks(
-            coded, point, y, weights, variance, 1 / dispersion, floor, _MODES.index(mode), first, stop, _CHUNK, out,
-            n_threads,
-        )  # fmt: skip
+        _fused.run_chunks(task, first, stop, _CHUNK, out, n_threads)
         with np.errstate(invalid="ignore", over="ignore"):
             sums += out.sum(axis=0)
     return sums[0], sums[1], sums[2 : 2 + size], sums[2 + size :].reshape(size, size)
 
 
-def write_rows(
-    mode: str, predictors: list[Predictor], point: np.ndarray, out: np.ndarray, dispersion: float = 1.0
-) -> np.ndarray:
+def write_rows(task: Task, out: np.ndarray) -> np.ndarray:
     """Fill and return `out`, whose columns are the data's rows."""
-    coded, point = _coded(predictors), np.ascontiguousarray(point, float)
-    for first, stop, n_threads in _calls(out.shape[1], len(out)) if coded else ():
-        _fused.run_chunks(
-            coded, point, None, None, None, 1 / dispersion, 0, _MODES.index(mode), first, stop, _CHUNK, out, n_threads
-        )
+    task = task._replace(point=np.ascontiguousarray(task.point, float))
+    for first, stop, n_threads in _calls(out.shape[1], len(out)) if task.predictors else ():
+        _fused.run_chunks(task, first, stop, _CHUNK, out, n_threads)
     return out
-
-
-def _coded(predictors: list[Predictor]) -> list[tuple]:
-    return [(p.design, p.offset, _MODELS.index((p.family.name, p.family.link.name)), p.weighted) for p in predictors]
 
 
 def _calls(n_rows: int, size: int) -> Iterator[tuple[int, int, int]]:

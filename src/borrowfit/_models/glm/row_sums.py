@@ -6,11 +6,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from .families import Family, get_family
-from .passes import NO_COLUMNS, Predictor, sum_rows
+from .families import Family
+from .passes import NO_COLUMNS, Predictor, Task, sum_rows
 
 Curvature = Literal["observed", "expected", "outer"]
-_COUNTS = get_family("poisson")
 
 
 @dataclass(frozen=True)
@@ -75,9 +74,15 @@ def row_sums(
     For a case-control sample, `strata` has a column for each stratum that marks its rows. β is then followed by the
     logarithms of how many people a case stands for in each stratum, and then a control.
     """
-    selection = [] if strata is None else [Predictor(strata, None, _COUNTS), Predictor(None, None, _COUNTS)]
-    predictors = [Predictor(sample.x, sample.offset, sample.family), *selection, *_predictors(constraints)]
-    return RowSums(*sum_rows(curvature, len(sample.x), predictors, point, sample.y, sample.weights, None, dispersion))
+    predictors, selected = [Predictor(sample.x, sample.offset, sample.family)], strata is not None
+    if selected:
+        cases, controls = Predictor(strata), Predictor(None)
+        predictors += [cases, controls]
+    predictors += _predictors(constraints)
+    # At a solution the masses 1 / (n (1 − λᵀu)) add up to one, so none is above it.
+    floor = 1 / max(len(sample.x), 1)
+    task = Task(curvature, predictors, point, sample.y, sample.weights, None, dispersion, floor, selected)
+    return RowSums(*sum_rows(task, len(sample.x)))
 
 
 class MomentSums(NamedTuple):
@@ -105,7 +110,7 @@ def moment_sums(
     dual = k + np.arange(len(theta)) + np.repeat(np.cumsum(widths) - widths, widths)
     primal, point = dual + np.repeat(widths, widths), np.zeros(k + 2 * len(theta))
     point[primal] = theta
-    sums = sum_rows("moments", len(mu), [own, *_predictors(constraints)], point, mu, weights, variance)[3]
+    sums = sum_rows(Task("moments", [own, *_predictors(constraints)], point, mu, weights, variance), len(mu))[3]
     return MomentSums(sums[dual][:, primal], sums[dual][:, dual], sums[primal][:, primal], sums[:k, dual])
 
 

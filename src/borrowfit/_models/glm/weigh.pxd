@@ -7,9 +7,14 @@ from borrowfit._models.glm.elementary cimport vlog
 from borrowfit._models.glm.tiles cimport TILE, Ahead, Columns
 from borrowfit._native.simd cimport LANES, load, splat, store, vec, vmax, where_less
 
-# In the order of `_MODES` in passes.py.
+# The modes before MEANS sum over the rows, and the others write values for each.
 cdef enum:
     OBSERVED, EXPECTED, OUTER, MOMENTS, MEANS, CURVES
+
+# The places of the predictors. CASES and CONTROLS are there only if the job has a selection: they are the logarithms of
+# how many people a case and a control stand for. Each constraint's multipliers and coefficients follow, in pairs.
+cdef enum:
+    OWN, CASES, CONTROLS
 
 cdef struct Predictor:
     Columns design, offset
@@ -26,6 +31,7 @@ cdef struct Job:
     const double* point
     double precision, floor
     int mode
+    bint selected  # on the outcome, as in a case-control sample
 
 # Each holds TILE numbers per column, predictor or pair of predictors.
 cdef struct Tile:
@@ -72,9 +78,8 @@ cdef inline vec _weigh_constraints(
 ) noexcept nogil:
     """Set the derivatives of -log(1 - z), where z sums multiplier × weight × (own mean - external mean).
 
-    Where rows were `selected` on the outcome, predictors 1 and 2 are the logarithms of how many people a case and a
-    control stand for. The gap between the means is then the row's cases less its people times the external mean,
-    in the constraints that are `weighted`.
+    Where rows were `selected` on the outcome, the gap between the means is the row's cases less its people times the
+    external mean, in the constraints that are `weighted`.
     """
     cdef double* first = tile.first + i
     cdef double* second = tile.second + i
@@ -86,9 +91,10 @@ cdef inline vec _weigh_constraints(
     cdef bint weighted
     cdef Curve other
     if selected:
-        per_case, per_control = load(tile.exponentials + TILE + i), load(tile.exponentials + 2 * TILE + i)
+        per_case = load(tile.exponentials + CASES * TILE + i)
+        per_control = load(tile.exponentials + CONTROLS * TILE + i)
         cases, controls = per_case * own.mean, per_control * (1.0 - own.mean)
-    for a in range(1 + 2 * selected, m, 2):
+    for a in range((CONTROLS if selected else OWN) + 1, m, 2):
         t = load(tile.values + a * TILE + i)
         other = curve_at(tile, _model(job, a + 1, logistic), a + 1, i, zero)
         if _model(job, a + 1, logistic) == LOG_BINOMIAL:
@@ -108,25 +114,25 @@ cdef inline vec _weigh_constraints(
         if weighted:
             case_pull = case_pull + t * other.weight * (1.0 - other.mean)
             control_pull = control_pull + t * other.weight * other.mean
-            _cross(second, a, 0, t, &other, per_case * own.slope, (per_case - per_control) * own.slope)
-            _cross(second, a, 1, t, &other, cases, cases)
-            _cross(second, a, 2, t, &other, zero, controls)
+            _cross(second, a, OWN, t, &other, per_case * own.slope, (per_case - per_control) * own.slope)
+            _cross(second, a, CASES, t, &other, cases, cases)
+            _cross(second, a, CONTROLS, t, &other, zero, controls)
         else:
             pull = pull + t * other.weight
-            store(second + pair(a, 0), other.weight * own.slope)
-            store(second + pair(a + 1, 0), t * other.weight_slope * own.slope)
+            store(second + pair(a, OWN), other.weight * own.slope)
+            store(second + pair(a + 1, OWN), t * other.weight_slope * own.slope)
         store(second + pair(a + 1, a), moved)
         # The weight's second derivative, times t × gap, is left out: both factors are small at the solution.
         t = t * people
         store(second + pair(a + 1, a + 1), -t * (2.0 * other.weight_slope * other.slope + other.weight * other.bend))
     if selected:
-        store(first + TILE, cases * case_pull)
-        store(first + 2 * TILE, -controls * control_pull)
-        store(second + pair(1, 0), per_case * case_pull * own.slope)
-        store(second + pair(1, 1), cases * case_pull)
-        store(second + pair(2, 0), per_control * control_pull * own.slope)
-        store(second + pair(2, 1), zero)
-        store(second + pair(2, 2), -controls * control_pull)
+        store(first + CASES * TILE, cases * case_pull)
+        store(first + CONTROLS * TILE, -controls * control_pull)
+        store(second + pair(CASES, OWN), per_case * case_pull * own.slope)
+        store(second + pair(CASES, CASES), cases * case_pull)
+        store(second + pair(CONTROLS, OWN), per_control * control_pull * own.slope)
+        store(second + pair(CONTROLS, CASES), zero)
+        store(second + pair(CONTROLS, CONTROLS), -controls * control_pull)
         pull = pull + per_case * case_pull + per_control * control_pull
     store(first, pull * own.slope)
     store(second, pull * own.bend)
@@ -151,7 +157,7 @@ cdef inline void _weigh_row(
     const Job* job, const Tile* tile, Py_ssize_t i, double* totals, Py_ssize_t m, bint logistic, bint selected
 ) noexcept nogil:
     """For the vector of rows at i, set the objective's derivatives in the m predictors and add to its totals."""
-    cdef Curve own = curve_at(tile, _model(job, 0, logistic), 0, i, load(tile.y + i))
+    cdef Curve own = curve_at(tile, _model(job, OWN, logistic), OWN, i, load(tile.y + i))
     cdef vec weight = load(tile.weights + i)
     cdef vec bend = -own.weight * own.slope
     cdef Py_ssize_t a, b
@@ -195,7 +201,7 @@ cdef inline void weigh_rows(
     while i < count:
         _weigh_row(job, tile, i, totals, m, logistic, selected)
         i += LANES
-    if job.y.width and _model(job, 0, logistic) == LOGIT:
+    if job.y.width and _model(job, OWN, logistic) == LOGIT:
         _add(totals, -job.precision * _log_total(job, tile, tile.divisors, count))
     if m > 1:
         _add(totals, -_log_total(job, tile, tile.divisors + TILE, count))
@@ -213,7 +219,7 @@ cdef inline void weigh_moments(const Job* job, const Tile* tile, Py_ssize_t i, P
         c = curve_at(tile, job.predictors[a + 1].model, a + 1, i, y)
         store(values + a * TILE, c.weight * c.residual)
         store(values + (a + 1) * TILE, c.weight)
-        store(second + pair(a, 0), weight * c.weight * load(values))
+        store(second + pair(a, OWN), weight * c.weight * load(values))
         store(second + pair(a + 1, a), weight * (c.weight_slope * c.residual - c.weight * c.slope))
         for b in range(1, a + 1, 2):
             store(second + pair(a, b), weight * c.weight * c.residual * load(values + b * TILE))
