@@ -44,15 +44,40 @@ def estimating_function(mean, g, family, eta):
     return g * ((mean - other) * family.link.slope(eta) / family.variance(other))[:, None]
 
 
-def pseudo_likelihood_rows(sample, point, constraints, dispersion):
-    """Each row's log f(y | x) / (1 − λᵀu), at point = (β, λ₁, θ₁, ...)."""
-    widths = [sample.x.shape[1], *(c.g.shape[1] for c in constraints for _ in range(2))]
+def tilt_rows(sample, point, constraints, strata=None):
+    """Each row's mean, its λᵀu, and for each constraint its λᵀg, η and gap, at point = (β, λ₁, θ₁, ...).
+
+    With `strata`, the log people per case and per control follow β.
+    """
+    selection = [] if strata is None else [strata.shape[1]] * 2
+    widths = [sample.x.shape[1], *selection, *(c.g.shape[1] for c in constraints for _ in range(2))]
     beta, *rest = np.split(point, np.cumsum(widths)[:-1])
-    mean, tilt = sample.family.link.mean(sample.x @ beta + sample.offset), 0
+    mean = sample.family.link.mean(sample.x @ beta + sample.offset)
+    cases, controls = mean, 1 - mean
+    if strata is not None:
+        per_case, per_control, *rest = rest
+        cases, controls = cases * np.exp(strata @ per_case), controls * np.exp(strata @ per_control)
+    tilt, parts = np.zeros(len(mean)), []
     for c, multipliers, theta in zip(constraints, rest[::2], rest[1::2], strict=True):
-        tilt = tilt + estimating_function(mean, c.g, c.family, c.g @ theta + c.offset) @ multipliers
+        eta = c.g @ theta + c.offset
+        people = cases + controls if c.weighted else 1
+        target = cases / people if c.weighted else mean
+        tilt = tilt + people * (estimating_function(target, c.g, c.family, eta) @ multipliers)
+        parts.append((c.g @ multipliers, eta, people * (target - c.family.link.mean(eta))))
+    return mean, tilt, parts
+
+
+def pseudo_likelihood_rows(sample, point, constraints, dispersion, strata=None):
+    """Each row's log f(y | x) / (1 − λᵀu), times its weight."""
+    mean, tilt, _ = tilt_rows(sample, point, constraints, strata)
     own = 0 if sample.y is None else log_density(sample.family, sample.y, mean) / dispersion
     return sample.weights * (own - np.log(1 - tilt))
+
+
+def score_weight_derivatives(family, eta, h=1e-4):
+    """The first two of μ′/V(μ) in η."""
+    low, middle, high = (family.link.slope(e) / family.variance(family.link.mean(e)) for e in (eta - h, eta, eta + h))
+    return (high - low) / (2 * h), (high - 2 * middle + low) / h**2
 
 
 def jacobian(function, point, h=1e-6):

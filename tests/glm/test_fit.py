@@ -45,6 +45,15 @@ def test_sandwich_agrees_with_statsmodels():
     np.testing.assert_allclose(fit.cov, sm.Logit(sample.y, sample.x).fit(disp=0, cov_type="HC0").cov_params(), 1e-7)
 
 
+def test_the_sandwich_takes_sampling_weights():
+    sample = simulate_glm("binomial", "logit", 500)
+    x, weights = sample.x, sample.weights
+    fit = fit_glm(x, sample.y, LOGISTIC, TERMS, weights=weights, sandwich=True)
+    risk = LOGISTIC.link.mean(x @ fit.coef)
+    influence = (x * (weights * (sample.y - risk))[:, None]) @ np.linalg.inv((x.T * weights * risk * (1 - risk)) @ x)
+    np.testing.assert_allclose(fit.cov, influence.T @ influence, 1e-7)
+
+
 @pytest.mark.parametrize(("name", "link"), PAIRS)
 def test_fitted_to_its_own_means_a_model_returns_its_coefficients(name, link):
     x, family = simulate_glm(name, link, 200).x, get_family(name, link)

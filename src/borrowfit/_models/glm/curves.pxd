@@ -33,6 +33,11 @@ cdef inline int model_of(family) except -1:
     }[family.name, family.link.name]
 
 
+cdef inline vec inside_domain(int model) noexcept nogil:
+    """An eta at which the whole curve is finite."""
+    return splat(-1 if model == LOG_BINOMIAL else 1)
+
+
 cdef inline vec exponential(int model, vec eta) noexcept nogil:
     """The exponential that a curve starts from. In a short loop of its own, the processor overlaps several."""
     return vexp(-vabs(eta) if model == LOGIT else -0.5 * eta * eta if model == PROBIT else eta)

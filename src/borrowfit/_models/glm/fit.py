@@ -43,7 +43,7 @@ def fit_glm(
     """Fit y, which may be fractional, on the finite float64 design `x`, whose columns `terms` names for errors.
 
     `cov` is the inverse expected information times the dispersion or, with `sandwich`, the HC0 estimate, for which
-    `weights` are sampling weights.
+    `weights` are sampling weights. The dispersion's degrees of freedom count rows, whatever their weights.
     """
     basis = stable_basis(x, terms)
     sample = Observations(basis.columns, np.asarray(y, dtype=float), family, offset, weights)
@@ -62,7 +62,9 @@ def fit_sample(sample: Observations, basis: Basis, terms: Sequence[str], sandwic
         sums = row_sums(sample, coef, curvature="expected")
     bread = np.linalg.inv(-sums.hessian)
     if sandwich:
-        meat = row_sums(sample, coef, curvature="outer").hessian
+        # A sampled row is one draw, whose whole score is its weight times one person's.
+        squared = None if sample.weights is None else sample.weights**2
+        meat = row_sums(replace(sample, weights=squared), coef, curvature="outer").hessian
         return GLMFit(coef, bread @ meat @ bread, dispersion, n_iter)
     return GLMFit(coef, dispersion * bread, dispersion, n_iter)
 

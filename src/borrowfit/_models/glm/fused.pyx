@@ -9,14 +9,14 @@ from cython.parallel cimport prange
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
-from borrowfit._models.glm.curves cimport GAUSSIAN, LOGIT, Curve, exponential, model_of
+from borrowfit._models.glm.curves cimport GAUSSIAN, LOGIT, Curve, exponential, inside_domain, model_of
 from borrowfit._models.glm.elementary cimport vexp
 from borrowfit._models.glm.tiles cimport TILE, Ahead, Columns, add_cross_products, all_zero, copy_tile, write_product
 from borrowfit._models.glm.weigh cimport (
     CASES, CONTROLS, CURVES, EXPECTED, MEANS, MOMENTS, OBSERVED, OUTER, OWN, Job, Predictor, Tile, curve_at, pair,
     weigh_moments, weigh_rows,
 )
-from borrowfit._native.simd cimport LANES, load, splat, store, total
+from borrowfit._native.simd cimport LANES, load, splat, store, total, vabs, vec, where_less
 
 
 cdef void _load_tile(const Job* job, const Tile* tile, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
@@ -25,8 +25,12 @@ cdef void _load_tile(const Job* job, const Tile* tile, Py_ssize_t first, Py_ssiz
     cdef double* values
     cdef double* exponentials
     cdef int model
+    cdef vec eta
     cdef Ahead* ahead = tile.ahead if job.mode < MEANS else NULL
     tile.ahead.count = 0
+    copy_tile(&job.weights, first, count, tile.weights, NULL)
+    for i in range(count, TILE):
+        tile.weights[i] = 0
     for a in range(job.n_predictors):
         p, values = job.predictors + a, tile.values + a * TILE
         if p.owns_design:
@@ -37,16 +41,18 @@ cdef void _load_tile(const Job* job, const Tile* tile, Py_ssize_t first, Py_ssiz
         )
         model, exponentials, i = p.model, tile.exponentials + a * TILE, 0
         while i < count and model != GAUSSIAN:
-            store(exponentials + i, exponential(model, load(values + i)))
+            eta = load(values + i)
+            if job.weights.width:
+                # A row of weight 0 adds nothing wherever it lies, but 0 times a value that is not finite would.
+                eta = where_less(splat(0), vabs(load(tile.weights + i)), eta, inside_domain(model))
+                store(values + i, eta)
+            store(exponentials + i, exponential(model, eta))
             i += LANES
         while i < count and job.selected and a in (CASES, CONTROLS):
             store(exponentials + i, vexp(load(values + i)))
             i += LANES
     copy_tile(&job.y, first, count, tile.y, NULL)
     copy_tile(&job.variance, first, count, tile.variance, NULL)
-    copy_tile(&job.weights, first, count, tile.weights, NULL)
-    for i in range(count, TILE):
-        tile.weights[i] = 0
 
 
 cdef void _add_tile(const Job* job, const Tile* tile, Py_ssize_t count, double* sums) noexcept nogil:

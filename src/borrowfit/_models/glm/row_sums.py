@@ -14,7 +14,10 @@ Curvature = Literal["observed", "expected", "outer"]
 
 @dataclass(frozen=True)
 class Observations:
-    """The rows of a GLM. Without `y` they are reference rows, which add no likelihood."""
+    """The rows of a GLM. Without `y` they are reference rows, which add no likelihood.
+
+    `weights` say how many people each row stands for. Every sum of the pass is the sum over rows repeated that often.
+    """
 
     x: np.ndarray
     y: np.ndarray | None
@@ -79,14 +82,15 @@ def row_sums(
         cases, controls = Predictor(strata), Predictor(None)
         predictors += [cases, controls]
     predictors += _predictors(constraints)
-    # At a solution the masses 1 / (n (1 − λᵀu)) add up to one, so none is above it.
-    floor = 1 / max(len(sample.x), 1)
+    # At a solution the masses 1 / (n (1 − λᵀu)) of the n people add up to one, so none is above it.
+    n_people = len(sample.x) if sample.weights is None or not constraints else sample.weights.sum()
+    floor = 1 / max(n_people, 1)
     task = Task(curvature, predictors, point, sample.y, sample.weights, None, dispersion, floor, selected)
     return RowSums(*sum_rows(task, len(sample.x)))
 
 
 class MomentSums(NamedTuple):
-    """Weighted sums for stacked equations u = a μ − c."""
+    """Sums for stacked equations u = a μ − c, weighted as `Observations` are."""
 
     jacobian: np.ndarray  # Of ∂u/∂θᵀ.
     outer: np.ndarray  # Of u uᵀ.

@@ -74,9 +74,10 @@ cdef inline void _cross(
 
 
 cdef inline vec _weigh_constraints(
-    const Job* job, const Tile* tile, Py_ssize_t i, const Curve* own, Py_ssize_t m, bint logistic, bint selected
+    const Job* job, const Tile* tile, Py_ssize_t i, const Curve* own, vec scale, Py_ssize_t m, bint logistic,
+    bint selected,
 ) noexcept nogil:
-    """Set the derivatives of -log(1 - z), where z sums multiplier × weight × (own mean - external mean).
+    """Set the derivatives of -scale × log(1 - z), where z sums multiplier × weight × (own mean - external mean).
 
     Where rows were `selected` on the outcome, the gap between the means is the row's cases less its people times the
     external mean, in the constraints that are `weighted`.
@@ -86,7 +87,7 @@ cdef inline vec _weigh_constraints(
     cdef Py_ssize_t a, b
     cdef vec z = splat(0), broken = splat(0), zero = splat(0)
     cdef vec pull = zero, case_pull = zero, control_pull = zero
-    cdef vec t, gap, moved, safe, inverse, below, outer, inner, weight = load(tile.weights + i)
+    cdef vec t, gap, moved, safe, inverse, below, outer, inner
     cdef vec per_case = splat(1), per_control = splat(1), cases = zero, controls = zero, people
     cdef bint weighted
     cdef Curve other
@@ -141,8 +142,8 @@ cdef inline vec _weigh_constraints(
     safe = vmax(splat(job.floor), 1.0 - z)
     inverse = splat(1.0) / safe
     below = (safe - (1.0 - z)) * inverse
-    inner = weight * inverse * (1.0 + below)
-    outer = weight * inverse * inverse
+    inner = scale * inverse * (1.0 + below)
+    outer = scale * inverse * inverse
     for a in range(m):
         for b in range(a + 1):
             t = outer * load(first + a * TILE) * load(first + b * TILE)
@@ -150,7 +151,7 @@ cdef inline vec _weigh_constraints(
     for a in range(m):
         store(first + a * TILE, inner * load(first + a * TILE))
     store(tile.divisors + TILE + i, safe)
-    return broken + weight * below * (1.0 + 0.5 * below)
+    return broken + load(tile.weights + i) * below * (1.0 + 0.5 * below)
 
 
 cdef inline void _weigh_row(
@@ -159,11 +160,13 @@ cdef inline void _weigh_row(
     """For the vector of rows at i, set the objective's derivatives in the m predictors and add to its totals."""
     cdef Curve own = curve_at(tile, _model(job, OWN, logistic), OWN, i, load(tile.y + i))
     cdef vec weight = load(tile.weights + i)
-    cdef vec bend = -own.weight * own.slope
+    # An outer product is of one person's scores, so there the row's weight comes last.
+    cdef vec scale = splat(1) if job.mode == OUTER else weight
+    cdef vec score, bend = -own.weight * own.slope
     cdef Py_ssize_t a, b
     store(tile.divisors + i, own.divisor)
     if m > 1:
-        _add(totals, _weigh_constraints(job, tile, i, &own, m, logistic, selected))
+        _add(totals, _weigh_constraints(job, tile, i, &own, scale, m, logistic, selected))
     else:
         store(tile.first + i, splat(0))
         store(tile.second + i, splat(0))
@@ -171,14 +174,16 @@ cdef inline void _weigh_row(
         if job.mode == OBSERVED:
             bend = bend + own.weight_slope * own.residual
         _add(totals + LANES, weight * own.pearson)
-        weight = weight * job.precision
-        _add(totals, weight * own.loglik)
-        _add(tile.first + i, weight * own.weight * own.residual)
-        _add(tile.second + i, weight * bend)
+        _add(totals, weight * job.precision * own.loglik)
+        _add(tile.first + i, scale * job.precision * own.weight * own.residual)
+        _add(tile.second + i, scale * job.precision * bend)
     if job.mode == OUTER:
-        for a in range(m):
+        # Downwards, so that each score is weighted only after its last use.
+        for a in range(m - 1, -1, -1):
+            score = weight * load(tile.first + a * TILE + i)
             for b in range(a + 1):
-                store(tile.second + pair(a, b) + i, load(tile.first + a * TILE + i) * load(tile.first + b * TILE + i))
+                store(tile.second + pair(a, b) + i, score * load(tile.first + b * TILE + i))
+            store(tile.first + a * TILE + i, score)
 
 
 cdef inline vec _log_total(const Job* job, const Tile* tile, const double* values, Py_ssize_t count) noexcept nogil:
