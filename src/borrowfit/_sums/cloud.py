@@ -22,7 +22,7 @@ _NO_OVERFLOW = 2.0**-32
 _CHUNK_DOUBLES = 2**14  # stays in cache while each of its columns is summarised
 
 
-class Summary(NamedTuple):
+class ColumnSummary(NamedTuple):
     low: np.ndarray
     high: np.ndarray
     mean: np.ndarray  # NaN or infinite if any value is
@@ -94,10 +94,10 @@ class Cloud:
         return thread_count(self.n_threads)
 
     @cached_property
-    def summary(self) -> Summary:
+    def summary(self) -> ColumnSummary:
         d = self.points.shape[1]
         parts = self._summarise(np.zeros(d), np.full(d, _NO_OVERFLOW))
-        return Summary(
+        return ColumnSummary(
             parts[:, 0].min(axis=0), parts[:, 1].max(axis=0), parts[:, 2].sum(axis=0) / len(self) / _NO_OVERFLOW
         )
 

@@ -2,6 +2,8 @@ from typing import Any
 
 import numpy as np
 
+SLAB_PLANES: int
+
 def sort_by_cell(
     lattice: dict[str, Any],
     points: np.ndarray,

@@ -8,7 +8,7 @@ def gather(
     lattice: dict[str, Any],
     order: int,
     tables: np.ndarray,
-    same_tables: bool,
+    parities: np.ndarray,
     exponents: np.ndarray,
     points: np.ndarray,
     rows: np.ndarray | None,

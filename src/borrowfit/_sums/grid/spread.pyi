@@ -13,4 +13,5 @@ def spread(
     shares: np.ndarray,
     grids: np.ndarray,
     bins: np.ndarray,
+    threads: int,
 ) -> None: ...
