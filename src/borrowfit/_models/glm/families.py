@@ -123,11 +123,9 @@ class Family:
             return 1 / special.exprel(-_exp(eta))
         return _exp(-eta) if self.name == "gamma" else -1 / np.expm1(eta)
 
-    def check_response(self, y: np.ndarray, name: str = "y", *, fractional: bool = False) -> None:
-        """Refuse values the family cannot produce. `fractional` admits proportions for the binomial."""
-        if self.name == "binomial" and fractional:
-            wrong, rule = (y < 0) | (y > 1), "lie between 0 and 1"
-        elif self.name == "binomial":
+    def check_response(self, y: np.ndarray, name: str = "y") -> None:
+        """Refuse values the family cannot produce."""
+        if self.name == "binomial":
             wrong, rule = (y != 0) & (y != 1), "be 0 or 1"
         elif self.name == "poisson":
             wrong, rule = y < 0, "be zero or more"

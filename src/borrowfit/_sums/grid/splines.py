@@ -16,10 +16,11 @@ from scipy.ndimage import maximum_filter1d
 
 ORDERS = (4, 8, 12, 16)
 PROFILE_REACH = 10.0  # in bandwidths; the error further out is below exp(−50)
+BETWEEN_PHASES = 1.2  # the error is a sinusoid in each phase, whose peak can fall between those tried
+ROUNDING = 4e-15  # in sums of many terms, relative to their absolute values
 
 _TABLE = 16  # rows and columns of a table, as the compiled loops expect
 _PHASES = np.linspace(-0.5, 0.5, 9)
-_BETWEEN_PHASES = 1.2  # the error is a sinusoid in each phase, whose peak can fall between those tried
 _FREQUENCIES = 24
 _FINEST = {1: 0.01, 2: 0.06, 3: 0.12}  # spacings below which a higher order is always cheaper
 _WIDEST_BIN = {1: 0.4, 2: 0.6, 3: 0.8}
@@ -103,7 +104,7 @@ class _Pair:
         """The worst error and the largest value of shape(z) K(z) at each distance. A shape is odd or even."""
         order, exact = len(self.on_nodes), polynomial.polyval(self.z, shape) * self.gaussian
         approximate = (self.phases @ table[:order, :order] @ self.on_nodes).reshape(exact.shape)
-        return _BETWEEN_PHASES * np.abs(approximate - exact).max(axis=0), np.abs(exact).max(axis=0)
+        return BETWEEN_PHASES * np.abs(approximate - exact).max(axis=0), np.abs(exact).max(axis=0)
 
 
 def _measure(order: int, spacing: float, reach: float, polynomials: tuple, degree: int) -> Recipe:
@@ -114,8 +115,8 @@ def _measure(order: int, spacing: float, reach: float, polynomials: tuple, degre
             shape = (0.0,) * power + base
             table = _table(order, spacing, shape)
             error, size = pair.profiles(table, shape)
-            # Rounding in sums of many terms, which a derivative's differences amplify.
-            height = max(error.max(), 4e-15 * np.abs(table[0]).sum())
+            # A derivative's differences amplify rounding.
+            height = max(error.max(), ROUNDING * np.abs(table[0]).sum())
             measured[base, power] = table, height, size.max() + height
             profile = np.maximum(profile, np.maximum(error / height, (size + error) / (size.max() + height)))
     tables, errors, sizes = (

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.polynomial import polynomial
 
-from .splines import Recipe, spline_pieces
+from .splines import BETWEEN_PHASES, ROUNDING, Recipe, spline_pieces
 
 _WIDEST = 2.0  # in bandwidths
 _PHASES = np.linspace(-0.5, 0.5, 41)
@@ -49,8 +49,8 @@ def _interpolate(order: int, width: float, shape: tuple[float, ...]) -> tuple[np
     table = (table + table[:, ::-1] * (-1.0) ** (np.arange(order)[:, None] + len(shape) - 1)) / 2
     powers = np.vander(_PHASES, order, increasing=True)
     gathered, spread = powers @ table, (powers @ spline_pieces(order)).T
-    rounding = 4e-15 * (np.abs(gathered) @ np.abs(spread)).max()
-    error = 1.2 * np.abs(gathered @ spread - exact(_PHASES)).max() + rounding
+    rounding = ROUNDING * (np.abs(gathered) @ np.abs(spread)).max()
+    error = BETWEEN_PHASES * np.abs(gathered @ spread - exact(_PHASES)).max() + rounding
     return table, error, np.abs(exact(_PHASES)).max() * 1.01 + error
 
 
