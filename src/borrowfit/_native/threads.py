@@ -11,6 +11,7 @@ import joblib
 
 from .machine import has_openmp, max_threads
 
+_SHARE_NS = 5e4  # the least work that is worth waking a thread for
 _forked = False
 _current: ContextVar[int] = ContextVar("threads", default=1)
 
@@ -60,4 +61,4 @@ def current_threads() -> int:
 
 def threads_for(nanoseconds: float, threads: int) -> int:
     """Stay serial where waking other threads would take about as long as the work."""
-    return max(1, min(threads, int(nanoseconds / 5e4)))
+    return max(1, min(threads, int(nanoseconds / _SHARE_NS)))

@@ -15,10 +15,10 @@ from .ties import number_rows
 _columns = load("_sums.columns")
 
 MAX_POINTS = 2**31 - 1  # row numbers are sorted as 32-bit integers
-_SAMPLE = 2048
+_SAMPLE = 2048  # rows from which costs and ties are estimated, so that planning does not grow with the data
 _TIED = 8  # rows for each distinct one, from which merging them pays
 _LEAVES_AT_ONCE = 2**20 // builder.LEAF_SIZE  # so that Ctrl-C lands
-_NO_OVERFLOW = 2.0**-32
+_NO_OVERFLOW = 2.0**-32  # scaled by this, MAX_POINTS finite values have a finite sum
 _CHUNK_DOUBLES = 2**14  # stays in cache while each of its columns is summarised
 
 

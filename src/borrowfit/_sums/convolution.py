@@ -24,7 +24,7 @@ _SAMPLES_TO_SERIES = np.linalg.inv(chebyshev.chebvander(_SAMPLES, _loops.ORDER -
 _OCTAVES = 2.0 ** np.arange(-128, 129)
 # The error allowed in each piece's integral, relative to the whole.
 _TOLERANCE = 1e-13
-_MOST_PIECES = 4000
+_MOST_PIECES = 4000  # Halving would never end for a noisy kernel, so past this it is refused.
 # About a tenth of a second's work, between chances for Ctrl-C; a hundredth of it is not worth threads.
 _PIECES_PER_CALL = 200_000
 

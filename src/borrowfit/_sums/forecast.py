@@ -11,10 +11,10 @@ from .cloud import Cloud
 from .grid.regions import grids_serve, most_cells
 from .request import Window
 
-LONG_SECONDS = 60.0
+LONG_SECONDS = 60.0  # the wait that deserves a warning
 _DEAREST_PAIR = 2e-8  # seconds: a local quadratic in five covariates, without vector instructions
-_PROBES = 64
-_TYPICAL_SIDE = 60  # cells
+_PROBES = 64  # targets that are timed, twice, and only where they are at most a sixteenth of all
+_TYPICAL_SIDE = 60  # cells on an axis, to guess before any grid is planned whether one will fit
 _TO_A_GRID = (
     "It is linear for the Gaussian kernel with up to three continuous covariates, few levels and the default tol. "
     "Otherwise merge levels, reduce the covariates with transformer=bf.SIR(3), give the bandwidths, or use fewer rows."

@@ -14,8 +14,8 @@ from .families import Family
 from .passes import IDENTITY
 from .row_sums import Observations, RowSums, row_sums
 
-_MAX_STEPS = 100
-_MAX_HALVINGS = 40
+_MAX_STEPS = 100  # Only ends a fit that fails: near its maximum, Newton's method needs a few.
+_MAX_HALVINGS = 40  # These leave 1e-12 of a step.
 # Enough rows for a start from which Newton's method converges quadratically.
 _PILOT_ROWS = 8000
 

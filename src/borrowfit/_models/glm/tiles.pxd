@@ -14,7 +14,7 @@ cdef extern from *:
     vec held(vec v) noexcept nogil
 
 cdef enum:
-    TILE = 128
+    TILE = 128  # rows: a kilobyte a column, so that a tile stays in cache, and whole runs of eight vectors
     NARROW = 8  # columns, up to which the next tile can be asked for all at once
 
 # The next tile's columns that are still to be fetched, one during each block of cross-products.

@@ -11,7 +11,7 @@ from borrowfit._sums.request import Request, Sums, collected
 
 from .path import SORT_FROM, DirectPath
 
-_SLICE = 2**17
+_SLICE = 2**17  # sources that are copied at once: a megabyte for each column
 
 
 class SlicedPath:

@@ -15,14 +15,14 @@ from borrowfit._sums.request import Request, Window
 
 from .splines import ORDERS, Recipe, recipe
 
-_GRID_SETUP = 3e5
+_GRID_SETUP = 3e5  # what a grid costs before its first cell or point
 _DIRECT_TARGET = 400.0  # a target's share of sorting and walking the tree
 _DIRECT_REACH = 7.0  # bandwidths within which the direct path skips nothing
 _OVERHANG = 3.0  # bandwidths beyond the sources at which the grid's bound has failed
-_SMALLEST_TOL = 1e-12
-_MAX_CATEGORIES = 8
+_SMALLEST_TOL = 1e-12  # a grid's bound includes rounding, so tighter sums are left to the direct path
+_MAX_CATEGORIES = 8  # the length of `category_steps` in lattice.pxd
 _NEAR_CELLS = 2**16  # these stay in a core's own cache
-_LADDER = np.concatenate([[0], 2.0 ** np.arange(-10, 0, 0.5)])
+_LADDER = np.concatenate([[0], 2.0 ** np.arange(-10, 0, 0.5)])  # shares of the peak density to trim a box at
 
 
 class Region(NamedTuple):

@@ -14,16 +14,16 @@ import numpy as np
 from numpy.polynomial import hermite_e, polynomial
 from scipy.ndimage import maximum_filter1d
 
-ORDERS = (4, 8, 12, 16)
+ORDERS = (4, 8, 12, 16)  # those that the loops are compiled for, at which a stencil's row is whole vectors
 PROFILE_REACH = 10.0  # in bandwidths; the error further out is below exp(−50)
 BETWEEN_PHASES = 1.2  # the error is a sinusoid in each phase, whose peak can fall between those tried
 ROUNDING = 4e-15  # in sums of many terms, relative to their absolute values
 
 _TABLE = 16  # rows and columns of a table, as the compiled loops expect
 _PHASES = np.linspace(-0.5, 0.5, 9)
-_FREQUENCIES = 24
+_FREQUENCIES = 24  # nodes of the midpoint rule for the filter's integral
 _FINEST = {1: 0.01, 2: 0.06, 3: 0.12}  # spacings below which a higher order is always cheaper
-_WIDEST_BIN = {1: 0.4, 2: 0.6, 3: 0.8}
+_WIDEST_BIN = {1: 0.4, 2: 0.6, 3: 0.8}  # in bandwidths, by dimension; wider bins are fewer, but loosen the bound
 
 
 @dataclass(frozen=True, eq=False)

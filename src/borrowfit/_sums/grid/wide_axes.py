@@ -13,7 +13,7 @@ from numpy.polynomial import polynomial
 
 from .splines import BETWEEN_PHASES, ROUNDING, Recipe, spline_pieces
 
-_WIDEST = 2.0  # in bandwidths
+_WIDEST = 2.0  # bandwidths, up to which one cell is tried; it is kept only where its measured error is no larger
 _PHASES = np.linspace(-0.5, 0.5, 41)
 
 
