@@ -84,6 +84,18 @@ cdef inline double total(vec v) noexcept nogil:
     return result
 
 
+cdef inline bint all_zero(const double* values, Py_ssize_t count) noexcept nogil:
+    """Reads whole vectors, so up to LANES - 1 values past `count`."""
+    cdef vec size = splat(0)
+    cdef Py_ssize_t i = 0
+    if values[0] != 0:
+        return False
+    while i < count:
+        size = size + vabs(load(values + i))
+        i += LANES
+    return total(size) == 0
+
+
 cdef inline void transpose(vec* square) noexcept nogil:
     """LANES vectors, in place, by perfect shuffles."""
     cdef vec last[8]

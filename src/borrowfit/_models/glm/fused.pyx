@@ -11,12 +11,12 @@ from libc.string cimport memcpy
 
 from borrowfit._models.glm.curves cimport GAUSSIAN, LOGIT, Curve, exponential, inside_domain, model_of
 from borrowfit._models.glm.elementary cimport vexp
-from borrowfit._models.glm.tiles cimport TILE, Ahead, Columns, add_cross_products, all_zero, copy_tile, write_product
+from borrowfit._models.glm.tiles cimport TILE, Ahead, Columns, add_cross_products, copy_tile, write_product
 from borrowfit._models.glm.weigh cimport (
     CASES, CONTROLS, CURVES, EXPECTED, MEANS, MOMENTS, OBSERVED, OUTER, OWN, Job, Predictor, Tile, curve_at, pair,
     weigh_moments, weigh_rows,
 )
-from borrowfit._native.simd cimport LANES, load, splat, store, total, vabs, vec, where_less
+from borrowfit._native.simd cimport LANES, all_zero, load, splat, store, total, vabs, vec, where_less
 
 
 cdef void _load_tile(const Job* job, const Tile* tile, Py_ssize_t first, Py_ssize_t count) noexcept nogil:

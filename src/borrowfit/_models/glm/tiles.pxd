@@ -1,6 +1,6 @@
 # Linear algebra on a tile: up to TILE rows, stored by column so that a vector holds LANES rows.
 
-from borrowfit._native.simd cimport LANES, load, prefetch, splat, store, total, vabs, vec
+from borrowfit._native.simd cimport LANES, load, prefetch, splat, store, vec
 
 cdef extern from *:
     """
@@ -55,17 +55,6 @@ cdef inline void copy_tile(
         for i in range(count, (count + LANES - 1) // LANES * LANES):
             tile[i] = tile[count - 1]
         tile += TILE
-
-
-cdef inline bint all_zero(const double* values, Py_ssize_t count) noexcept nogil:
-    cdef vec size = splat(0)
-    cdef Py_ssize_t i = 0
-    if values[0] != 0:
-        return False
-    while i < count:
-        size = size + vabs(load(values + i))
-        i += LANES
-    return total(size) == 0
 
 
 cdef inline void write_product(

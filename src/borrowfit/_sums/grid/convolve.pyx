@@ -3,7 +3,7 @@
 from cython.parallel cimport prange, threadid
 from libc.string cimport memcpy, memset
 
-from borrowfit._native.simd cimport LANES, load, splat, store, total, vabs, vec
+from borrowfit._native.simd cimport LANES, all_zero, load, store, vec
 
 cdef extern from *:
     """
@@ -32,14 +32,6 @@ cdef inline void filter_strip(
         memcpy(out, partial, width * sizeof(double))
 
 
-cdef inline bint is_empty(const double* strip) noexcept nogil:
-    cdef vec size = splat(0)
-    cdef Py_ssize_t v
-    for v in range(8):
-        size += vabs(load(strip + v * LANES))
-    return total(size) == 0
-
-
 cdef void filter_across(
     double* data, Py_ssize_t length, Py_ssize_t stride, Py_ssize_t width, const double* taps, Py_ssize_t reach,
     double* scratch,
@@ -53,7 +45,7 @@ cdef void filter_across(
         else:
             memset(copy + i * STRIP, 0, STRIP * sizeof(double))
             memcpy(copy + i * STRIP, data + i * stride, width * sizeof(double))
-        if not is_empty(copy + i * STRIP):
+        if not all_zero(copy + i * STRIP, STRIP):
             first, last = min(first, i), i
     if last >= 0:
         for i in range(max(0, first - reach), min(length, last + reach + 1)):
@@ -68,7 +60,7 @@ cdef void filter_along(
     cdef Py_ssize_t i, first = size, last = -1
     memcpy(copy, data, size * sizeof(double))
     for i in range((size + STRIP - 1) // STRIP):
-        if not is_empty(copy + i * STRIP):
+        if not all_zero(copy + i * STRIP, STRIP):
             first, last = min(first, i * STRIP), (i + 1) * STRIP
     i = max(0, first - reach * step)
     while last >= 0 and i < min(size, last + reach * step):
