@@ -19,13 +19,20 @@ from borrowfit._models.glm.weigh cimport (
 from borrowfit._native.simd cimport LANES, all_zero, load, splat, store, total, vabs, vec, where_less
 
 
+cdef inline void _replace_weightless(const double* weights, Py_ssize_t count, double* values, vec safe) noexcept nogil:
+    """A row of weight 0 adds nothing wherever it lies, but 0 times a value that is not finite would."""
+    cdef Py_ssize_t i = 0
+    while i < count:
+        store(values + i, where_less(splat(0), vabs(load(weights + i)), load(values + i), safe))
+        i += LANES
+
+
 cdef void _load_tile(const Job* job, const Tile* tile, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
     cdef const Predictor* p
     cdef Py_ssize_t a, i
     cdef double* values
     cdef double* exponentials
     cdef int model
-    cdef vec eta
     cdef Ahead* ahead = tile.ahead if job.mode < MEANS else NULL
     tile.ahead.count = 0
     copy_tile(&job.weights, first, count, tile.weights, NULL)
@@ -40,13 +47,10 @@ cdef void _load_tile(const Job* job, const Tile* tile, Py_ssize_t first, Py_ssiz
             tile.columns + p.column * TILE, job.point + p.start, p.design.width, count, values, p.offset.width
         )
         model, exponentials, i = p.model, tile.exponentials + a * TILE, 0
+        if job.weights.width and model != GAUSSIAN:
+            _replace_weightless(tile.weights, count, values, inside_domain(model))
         while i < count and model != GAUSSIAN:
-            eta = load(values + i)
-            if job.weights.width:
-                # A row of weight 0 adds nothing wherever it lies, but 0 times a value that is not finite would.
-                eta = where_less(splat(0), vabs(load(tile.weights + i)), eta, inside_domain(model))
-                store(values + i, eta)
-            store(exponentials + i, exponential(model, eta))
+            store(exponentials + i, exponential(model, load(values + i)))
             i += LANES
         while i < count and job.selected and a in (CASES, CONTROLS):
             store(exponentials + i, vexp(load(values + i)))
