@@ -15,14 +15,14 @@ from .ties import number_rows
 _columns = load("_sums.columns")
 
 MAX_POINTS = 2**31 - 1  # row numbers are sorted as 32-bit integers
-_SAMPLE = 2048
+_SAMPLE = 2048  # rows from which costs and ties are estimated, so that planning does not grow with the data
 _TIED = 8  # rows for each distinct one, from which merging them pays
 _LEAVES_AT_ONCE = 2**20 // builder.LEAF_SIZE  # so that Ctrl-C lands
-_NO_OVERFLOW = 2.0**-32
+_NO_OVERFLOW = 2.0**-32  # scaled by this, MAX_POINTS finite values have a finite sum
 _CHUNK_DOUBLES = 2**14  # stays in cache while each of its columns is summarised
 
 
-class Summary(NamedTuple):
+class ColumnSummary(NamedTuple):
     low: np.ndarray
     high: np.ndarray
     mean: np.ndarray  # NaN or infinite if any value is
@@ -94,10 +94,10 @@ class Cloud:
         return thread_count(self.n_threads)
 
     @cached_property
-    def summary(self) -> Summary:
+    def summary(self) -> ColumnSummary:
         d = self.points.shape[1]
         parts = self._summarise(np.zeros(d), np.full(d, _NO_OVERFLOW))
-        return Summary(
+        return ColumnSummary(
             parts[:, 0].min(axis=0), parts[:, 1].max(axis=0), parts[:, 2].sum(axis=0) / len(self) / _NO_OVERFLOW
         )
 
