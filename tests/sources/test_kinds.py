@@ -8,7 +8,7 @@ import pytest
 import reference
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
-from in_terms import reported_covariance
+from in_terms import refitted, reported_covariance
 from reference_cml import dense_cml
 from scipy.special import expit
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -87,7 +87,7 @@ def test_groups_may_come_from_pandas_or_be_typed():
     source = External.from_means("y", table["mean"], by=["x", "sex"], n=table["size"])
     typed = table.set_axis([(f"{band.left} to {band.right}", sex) for band, sex in table.index])
     assert source == External.from_means("y", typed["mean"], by=["x", "sex"], bins={"x": EDGES}, n=typed["size"])
-    a, _ = bound(source).parts(np.zeros(4))
+    a, _ = bound(source).moments.parts(np.zeros(4))
     np.testing.assert_array_equal(a[:, 1], BANDS[:, 0] * (STUDY.sex == "m"))
 
 
@@ -150,7 +150,7 @@ def test_a_scrambled_score_equals_its_model(response, family, mean):
     np.testing.assert_allclose(ours.cov_, theirs.cov_, atol=1e-7)
     y, fold = STUDY[response].to_numpy(float), np.arange(0, 200, 2)
     solved = [
-        bound(s, f"{response} ~ x + z").subset(fold).solve(y[fold], free=np.ones(2, bool)) for s in (source, model)
+        refitted(bound(s, f"{response} ~ x + z").evidence.subset(fold), y[fold]) for s in (source, model)
     ]
     np.testing.assert_allclose(*solved, atol=1e-8)
 
