@@ -1,5 +1,6 @@
 """`CKRegressor`: kernel regression constrained by external summaries."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from .smoothers.mixture import Mixture
 from .smoothers.space import Smoother
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class CKRegressor(Constrained, KernelRegressor):
     """Constrained kernel regression (Dai and Shao). It takes the parameters of `KernelRegressor`, and these.
 
@@ -50,50 +52,12 @@ class CKRegressor(Constrained, KernelRegressor):
         The first step's value at each row, which meets the constraints exactly.
     """
 
-    def __init__(
-        self,
-        formula: str | None = None,
-        *,
-        external: Any = None,
-        method: str = "adaptive",
-        first_bandwidth: Any = "auto",
-        overlap: Any = None,
-        on_conflict: str = "release",
-        conflict_level: float = 0.01,
-        bandwidth: Any = "auto",
-        degree: int | str = "auto",
-        kernel: str = "gaussian",
-        cv: Any = None,
-        bandwidth_grid: Any = None,
-        standardize: bool = True,
-        transformer: Any = None,
-        tol: float = 1e-7,
-        random_state: Any = 0,
-        missing: str = "raise",
-        n_threads: int | None = None,
-        progress: bool | str = "auto",
-    ) -> None:
-        super().__init__(
-            formula,
-            bandwidth=bandwidth,
-            degree=degree,
-            kernel=kernel,
-            cv=cv,
-            bandwidth_grid=bandwidth_grid,
-            standardize=standardize,
-            transformer=transformer,
-            tol=tol,
-            random_state=random_state,
-            missing=missing,
-            n_threads=n_threads,
-            progress=progress,
-        )
-        self.external = external
-        self.method = method
-        self.first_bandwidth = first_bandwidth
-        self.overlap = overlap
-        self.on_conflict = on_conflict
-        self.conflict_level = conflict_level
+    external: Any = None
+    method: str = "adaptive"
+    first_bandwidth: Any = "auto"
+    overlap: Any = None
+    on_conflict: str = "release"
+    conflict_level: float = 0.01
 
     def _fit(self, sample: Sample) -> None:
         if self.method == "two-step":

@@ -1,6 +1,6 @@
 """`KernelRegressor`: from its options and a sample to a fit. `CKRegressor` builds on it."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from .tuning.ladder import degrees_for
 from .tuning.selector import Selector
 
 
+@dataclass(eq=False, repr=False)
 class KernelRegressor(FittedKernel):
     """Kernel regression of a response on continuous and categorical covariates.
 
@@ -63,36 +64,20 @@ class KernelRegressor(FittedKernel):
         The covariates whose best bandwidth lies at an end of the range searched.
     """
 
-    def __init__(
-        self,
-        formula: str | None = None,
-        *,
-        bandwidth: Any = "auto",
-        degree: int | str = "auto",
-        kernel: str = "gaussian",
-        cv: Any = None,
-        bandwidth_grid: Any = None,
-        standardize: bool = True,
-        transformer: Any = None,
-        tol: float = 1e-7,
-        random_state: Any = 0,
-        missing: str = "raise",
-        n_threads: int | None = None,
-        progress: bool | str = "auto",
-    ) -> None:
-        self.formula = formula
-        self.bandwidth = bandwidth
-        self.degree = degree
-        self.kernel = kernel
-        self.cv = cv
-        self.bandwidth_grid = bandwidth_grid
-        self.standardize = standardize
-        self.transformer = transformer
-        self.tol = tol
-        self.random_state = random_state
-        self.missing = missing
-        self.n_threads = n_threads
-        self.progress = progress
+    formula: str | None = None
+    _: KW_ONLY
+    bandwidth: Any = "auto"
+    degree: int | str = "auto"
+    kernel: str = "gaussian"
+    cv: Any = None
+    bandwidth_grid: Any = None
+    standardize: bool = True
+    transformer: Any = None
+    tol: float = 1e-7
+    random_state: Any = 0
+    missing: str = "raise"
+    n_threads: int | None = None
+    progress: bool | str = "auto"
 
     def _fit(self, sample: Sample) -> None:
         self._fit_adaptive(sample, None, ())
