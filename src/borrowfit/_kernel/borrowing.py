@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from borrowfit._borrowing.constraint import Constraint
+from borrowfit._linalg import ROUNDING, clipped_ratio, whitening
 
 from .smoothers.local_fit import LocalFit
 from .smoothers.space import Smoother
@@ -12,7 +13,6 @@ from .tuning.averaging import Trend
 from .tuning.ladder import Ladder, degrees_for
 from .tuning.selector import Selector
 
-_FLAT = 1e-12
 # A trend is followed closely enough once its squared errors sum to this much of one row's variance.
 _CLOSE = 0.5
 # Nor is it followed into detail that would take more than this share of the rows as parameters, such as a step.
@@ -34,13 +34,10 @@ def shift(constraint: Constraint, y: np.ndarray, noise: np.ndarray) -> Shift:
     basis, total = constraint.basis, constraint.gap_covariance
     moved = constraint.exposed_basis
     cross = (basis.T * noise) @ moved
-    values, vectors = np.linalg.eigh(total)
     # A direction in which y has no spread, such as a group without events, still has the sources' error.
-    kept = values > _FLAT * max(values[-1], noise.mean())
-    whiten, colour = vectors[:, kept] / np.sqrt(values[kept]), vectors[:, kept] * np.sqrt(values[kept])
-    shares, axes = np.linalg.eigh(whiten.T @ (cross + cross.T) @ whiten / 2)
+    whole = whitening(total, noise.mean())
     # Both matrices are estimates, and the noise cannot be more than the whole.
-    gain = (colour @ axes * shares.clip(0, 1)) @ (whiten @ axes).T
+    gain = clipped_ratio((cross + cross.T) / 2, whole, 0, 1)
     gap = y @ basis - constraint.target_total
     return Shift(y - basis @ (gain @ gap), basis, gain, total, moved.T @ basis)
 
@@ -52,7 +49,7 @@ def trend_values(constraint: Constraint, shifted: Shift) -> Trend:
     means -= means.mean(axis=0)
     sizes = np.sqrt(np.einsum("ij,ij->j", means, means))
     means = means[:, sizes > 0] / sizes[sizes > 0]
-    values = y.mean() + means @ np.linalg.lstsq(means.T @ means, (y - y.mean()) @ means, rcond=_FLAT)[0]
+    values = y.mean() + means @ np.linalg.lstsq(means.T @ means, (y - y.mean()) @ means, rcond=ROUNDING)[0]
     values += basis @ ((y - values) @ basis)
     # Every smoother fits a mean for itself, so that parameter is no extra.
     k = len(constraint.theta)

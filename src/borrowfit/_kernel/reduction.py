@@ -9,8 +9,8 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-# A combination of standardized columns with less than this share of the largest variance is rounding.
-_COLLINEAR = 1e-12
+from borrowfit._linalg import whitening
+
 _SMALLEST_LAST_SLICE = 3
 
 
@@ -55,14 +55,12 @@ class _Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         mean = X.mean(axis=0)
         scale = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), np.inf)
         standard = (X - mean) / scale
-        variances, axes = np.linalg.eigh(standard.T @ standard / len(X))
-        kept = variances > _COLLINEAR * variances[-1]
-        if self.n_directions > kept.sum():
+        whiten = whitening(standard.T @ standard / len(X)).whiten
+        if self.n_directions > whiten.shape[1]:
             raise ValueError(
-                f"n_directions={self.n_directions}, but the columns span only {kept.sum()} direction(s) "
+                f"n_directions={self.n_directions}, but the columns span only {whiten.shape[1]} direction(s) "
                 f"(n_features={X.shape[1]}). Lower it."
             )
-        whiten = axes[:, kept] / np.sqrt(variances[kept])
         values, vectors = np.linalg.eigh(
             sum(len(rows) / len(X) * self._departure(standard[rows] @ whiten) for rows in parts)
         )
