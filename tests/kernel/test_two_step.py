@@ -5,7 +5,7 @@ from samples import covariates, queries
 from sklearn.model_selection import KFold
 
 import borrowfit as bf
-from borrowfit._kernel import two_step
+from borrowfit._kernel.two_step import search
 
 COEF = {"Intercept": -0.25, "x0": 0.5}
 PUBLISHED = bf.External("y ~ x0", COEF, n=1000)
@@ -47,7 +47,7 @@ def test_the_first_step_minimises_its_objective(path):
 
 @pytest.mark.parametrize("shared_values", [0, 10**6])
 def test_cross_validation_is_the_papers(shared_values, monkeypatch):
-    monkeypatch.setattr(two_step, "_SHARED_VALUES", shared_values)
+    monkeypatch.setattr(search, "_SHARED_VALUES", shared_values)
     (x, y, g, fitted), grid, cv = study(120), [0.2, 0.5, 1.5], KFold(6, shuffle=True, random_state=0)
     model = two_step_model(bandwidth_grid=grid, cv=cv).fit(x, y)
     results = model.cv_results_

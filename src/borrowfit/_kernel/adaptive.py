@@ -1,77 +1,98 @@
 """The default estimator: an average of smoothers, of a response that external information has made less noisy."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from borrowfit._borrowing.constraint import Constraint
 
-from .borrowing import follower, trend_values
 from .intervals.robust import Robust
+from .response import Response
 from .smoothers.local_fit import LocalFit
 from .smoothers.mixture import Component, Mixture
+from .smoothers.narrow import Narrow
 from .smoothers.space import Smoother
-from .tuning.averaging import Average, Averager
-from .tuning.selector import Selector, Trials
+from .trend import followed_trend
+from .tuning.averaging import Candidate, Trend, average, wide_seeds
+from .tuning.candidates import Trials
+from .tuning.ladder import Ladder
+from .tuning.selector import Selector
 
-# A trend that explains less than this much of one row's variance is not worth a second response.
-_NO_TREND = 1e-3
 
+@dataclass(frozen=True, eq=False)
+class KernelFit:
+    """A fit in one step. `TwoStepFit` adds a step before it."""
 
-class Fitted(NamedTuple):
     model: Mixture
     trials: Trials | None
-    robust: Robust
+    response: Response
+
+    @cached_property
+    def robust(self) -> Robust:
+        return Robust(self.response)
+
+    def notes(self, columns: np.ndarray) -> list[str]:
+        """For a summary that lists these columns of the space."""
+        return []
+
+    def narrowed(self, smoother: Smoother, c_l: Any) -> tuple[Mixture, np.ndarray]:
+        """The model with this last smoother, and l / b for each continuous column."""
+        if c_l is not None:
+            raise ValueError("c_l applies to CKRegressor(method='two-step') only. Remove it.")
+        component = self.model.components[0]._replace(smoother=smoother)
+        return replace(self.model, components=(component,)), np.zeros(self.model.space.p)
+
+    def first_step_objective(self, mu: Any) -> float:
+        raise ValueError("Only method='two-step' has a first step. Fit with that.")
 
 
 def fit_single(
-    selector: Selector, y: np.ndarray, smoother: Smoother, trials: Trials | None, constraint: Constraint | None
-) -> Fitted:
+    selector: Selector, smoother: Smoother, trials: Trials | None, constraint: Constraint | None
+) -> KernelFit:
     """One smoother, of y or y*."""
-    space = selector.space
-    robust = Robust(space, y, {smoother: 1.0}, constraint, selector.tol)
-    fit = LocalFit(space, y if robust.shifted is None else robust.shifted.response, lasting=True)
-    return Fitted(_mixture(selector, y, [Component(fit, smoother, 1.0)]), trials, robust)
+    response = Response(selector.y, constraint, Narrow(selector.space, {smoother: 1.0}), selector.tol)
+    return KernelFit(_mixture(selector, response, {Candidate(smoother, False): 1.0}), trials, response)
 
 
-def fit_average(averager: Averager, y: np.ndarray, constraint: Constraint | None, columns: np.ndarray) -> Fitted:
-    """`columns` marks those of the space that the sources use."""
-    selector, space = averager.selector, averager.selector.space
-    selector.announce(averager.degrees[len(averager.degrees) // 2], 1 if constraint is None else 2)
-    plain = averager.average(y)
-    weights = {candidate.smoother: weight for candidate, weight in plain.weights.items()}
-    robust = Robust(space, y, weights, constraint, selector.tol, plain.noise)
-    if constraint is None or robust.shifted is None:
-        fit = LocalFit(space, y, lasting=True)
-        return Fitted(
-            _mixture(selector, y, [Component(fit, *item) for item in weights.items()]), _trials(averager, plain), robust
-        )
+def fit_average(
+    selector: Selector, degrees: tuple[int, ...], constraint: Constraint | None, columns: np.ndarray
+) -> KernelFit:
+    """An average for y estimates the noise, which gives y* and its average. The sources use these `columns`."""
+    space, y = selector.space, selector.y
+    selector.announce(degrees[len(degrees) // 2], 1 if constraint is None else 2)
+    ladder = Ladder(space, degrees)
+    found = average(selector, ladder, y, None, [])
+    weights = {candidate.smoother: weight for candidate, weight in found.weights.items()}
+    response = Response(y, constraint, Narrow(space, weights), selector.tol, found.noise)
+    trend, extension = None, None
+    if constraint is not None and response.shifted is not None:
+        trend, extension = followed_trend(selector, constraint, response.shifted, columns, float(response.noise.mean()))
+        seeds = found.seeds + wide_seeds(ladder, columns, found)
+        found = average(selector, ladder, response.shifted.response, trend, seeds)
+    smoothers, around = zip(*found.trials, strict=True)
+    errors = selector.scoring.unscaled(trial.error for trial in found.trials.values())
+    trials = Trials(smoothers, errors, np.zeros(0), around_trend=around if any(around) else None)
+    return KernelFit(_mixture(selector, response, found.weights, trend, extension), trials, response)
 
-    response, variance = robust.shifted.response, float(robust.noise.mean())
-    trend, extension = trend_values(constraint, robust.shifted), None
-    if len(y) * trend.values.var() > max(_NO_TREND * variance, 1e-24 * len(y) * np.square(y).mean()):
-        fit = LocalFit(space, trend.values, lasting=True)
-        extension = Component(fit, follower(selector, trend.values, columns, variance), 0)
-        trend = trend._replace(values=fit.predict(extension.smoother, space.cloud, selector.tol / 20))
-    found = averager.average(response, trend if extension else None, plain.seeds + averager.wide_seeds(columns, plain))
-    used = {candidate.around_trend for candidate in found.weights}
-    fits = {around: LocalFit(space, response - trend.values if around else response, lasting=True) for around in used}
-    components = [Component(fits[c.around_trend], c.smoother, w, c.around_trend) for c, w in found.weights.items()]
+
+def _mixture(
+    selector: Selector,
+    response: Response,
+    weights: dict[Candidate, float],
+    trend: Trend | None = None,
+    extension: Component | None = None,
+) -> Mixture:
+    y = response.y if response.shifted is None else response.shifted.response
+    used = {candidate.around_trend for candidate in weights}
+    smoothed = {around: y - trend.values if trend and around else y for around in used}
+    fits = {around: LocalFit(selector.space, values, lasting=True) for around, values in smoothed.items()}
+    components = [Component(fits[c.around_trend], c.smoother, w, c.around_trend) for c, w in weights.items()]
     share = sum(component.weight for component in components if component.around_trend)
     extension = extension._replace(weight=share) if extension and share else None
-    return Fitted(_mixture(selector, y, components, extension), _trials(averager, found), robust)
-
-
-def _mixture(selector: Selector, y: np.ndarray, components: list[Component], trend: Component | None = None) -> Mixture:
-    spans = sum(part.weight * part.fit.spans[0] for part in (*components, *([trend] if trend else [])))
+    spans = sum(part.weight * part.fit.spans[0] for part in (*components, extension) if part)
     # The trend's own error at the rows takes the rest of tol.
-    low, high, _ = selector.space.targets(y[:, None]).summary
-    tol = selector.tol * min(1, (high[0] - low[0] or 1) / spans) / (2 if trend else 1)
-    return Mixture(tuple(components), tol, selector.limits, trend)
-
-
-def _trials(averager: Averager, found: Average) -> Trials:
-    smoothers, around = zip(*found.trials, strict=True)
-    bandwidths, degrees = map(np.array, zip(*smoothers, strict=True))
-    errors = averager.selector.scoring.unscaled([trial.error for trial in found.trials.values()])
-    return Trials(bandwidths, degrees, errors, np.zeros(0), around_trend=np.array(around) if any(around) else None)
+    low, high, _ = selector.space.targets(response.y[:, None]).summary
+    tol = selector.tol * min(1, (high[0] - low[0] or 1) / spans) / (2 if extension else 1)
+    return Mixture(tuple(components), tol, selector.limits, extension)

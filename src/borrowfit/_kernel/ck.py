@@ -9,15 +9,12 @@ from numpy.typing import ArrayLike
 from borrowfit._borrowing.constraint import Constraint
 from borrowfit._data import Sample
 
-from . import two_step
-from .adaptive import Fitted
 from .constrained import Constrained
-from .intervals import undersmooth
-from .intervals.robust import Robust
-from .options import read_rule
+from .options import read_bandwidths, read_rule
 from .regressor import KernelRegressor
-from .smoothers.mixture import Mixture
 from .smoothers.space import Smoother
+from .two_step.fit import fit_two_step
+from .two_step.search import best_pair
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -70,10 +67,7 @@ class CKRegressor(Constrained, KernelRegressor):
             self._fit_adaptive(sample, self._constraint(sample, exactly=False), self._fit_columns())
 
     def _notes(self) -> list[str]:
-        if not hasattr(self, "first_step_"):
-            return self._borrowing_notes()
-        first = ", ".join(f"{bandwidth:.4g}" for bandwidth in self.first_bandwidth_)
-        return [f"The first step has bandwidths {first}.", *self._borrowing_notes()]
+        return [*self._fitted.notes(self._embedding.columns), *self._borrowing_notes()]
 
     def _without_external(self) -> dict[str, Any]:
         search = {} if isinstance(self.bandwidth, str) else {"cv": None, "bandwidth_grid": None}
@@ -81,41 +75,18 @@ class CKRegressor(Constrained, KernelRegressor):
 
     def _fit_two_step(self, sample: Sample, constraint: Constraint | None) -> None:
         options = {"first_bandwidth": self.first_bandwidth, "bandwidth": self.bandwidth}
-        rules = [read_rule(value, name) for name, value in options.items()]
-        selector, degree = self._prepare(sample, searching=any(rules))
+        rules = {name: read_rule(value, name) for name, value in options.items()}
+        selector, degree = self._prepare(sample, searching=any(rules.values()))
         degree, space = degree or 0, selector.space
-        given = [
-            None if rule else self._given(value, name, selector)
-            for rule, (name, value) in zip(rules, options.items(), strict=True)
-        ]
+        given = [None if rules[key] else read_bandwidths(options[key], key, self._embedding, space) for key in options]
         (first, second), trials = given, None
         if first is None or second is None:
-            (first, second), trials = selector.pair(given, "cv" in rules, degree, constraint)
-        self._first = Smoother(first, degree)
-        self.first_bandwidth_ = np.array(first)[self._embedding.columns]
-        self.first_step_, model = two_step.fit(
-            space, self._y, constraint, self._first, Smoother(second, degree), selector.tol, selector.limits
-        )
-        # Two smoothings in turn are about as wide as one at the root of their summed squares.
-        both = np.hypot(first, second)
-        both[space.p :] = np.maximum(first, second)[space.p :]
-        robust = Robust(space, self._y, {Smoother(tuple(both.tolist()), degree): 1.0}, constraint, selector.tol)
-        self._keep(Fitted(model, trials, robust))
-
-    def _narrowed(self, smoother: Smoother, c_l: Any) -> tuple[Mixture, np.ndarray]:
-        if not hasattr(self, "first_step_"):
-            return super()._narrowed(smoother, c_l)
-        space = self._model.space
-        first = undersmooth.narrowed(self._first, undersmooth.read_constant(c_l, "c_l", 1.0), space.p)
-        _, model = two_step.fit(space, self._y, self._robust.constraint, first, smoother, self._tol, self._model.limits)
-        return model, np.divide(first.bandwidths[: space.p], smoother.bandwidths[: space.p])
+            (first, second), trials = best_pair(selector, given, "cv" not in rules.values(), degree, constraint)
+        fitted = fit_two_step(selector, Smoother(first, degree), Smoother(second, degree), trials, constraint)
+        self.first_bandwidth_, self.first_step_ = np.array(first)[self._embedding.columns], fitted.first_step
+        self._keep(fitted)
 
     def first_step_objective(self, mu: ArrayLike) -> float:
         """The value of (2.4), which `first_step_` minimises under the constraints, at one mean for each fitted row."""
         self._require_fit()
-        if not hasattr(self, "first_step_"):
-            raise ValueError("Only method='two-step' has a first step. Fit with that.")
-        mu = np.asarray(mu, dtype=float)
-        if mu.shape != self._y.shape or not np.isfinite(mu).all():
-            raise ValueError(f"mu must hold a finite number for each of the {len(self._y)} fitted rows.")
-        return two_step.objective(self._model.space, self._y, self._first.bandwidths, mu, self._model.tol)
+        return self._fitted.first_step_objective(mu)

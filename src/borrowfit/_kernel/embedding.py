@@ -94,15 +94,6 @@ class Training:
         table = Table(self.table.frame(names), tuple(names), self.table.named)
         return replace(self, table=table, y=self.y.copy())
 
-    def split(self, space: Space, train: np.ndarray, test: np.ndarray) -> tuple[Space, Cloud]:
-        """A fold's training space and test points, given the space of all the rows."""
-        if self.transformer is None:
-            return space.split(train, test)
-        embedding, fold = self.embed(train)
-        if len(fold.units) != len(space.units):
-            raise ValueError("The transformer gives different numbers of columns in different folds. Fix that number.")
-        return fold, fold.targets(embedding.points(self.table.take(test)))
-
 
 def _as_given(spec: CovariateSpec, matrix: np.ndarray, named: bool) -> Any:
     """The covariates in the user's order, with categories as labels."""

@@ -1,7 +1,6 @@
 """What a fitted kernel estimator offers: its tables, predictions, slopes and intervals."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,14 +12,12 @@ from borrowfit._estimator import Regressor, normal_quantile
 from borrowfit._native.arrays import all_finite
 from borrowfit._summary import Summary
 
-from .adaptive import Fitted
+from .adaptive import KernelFit
 from .embedding import Embedding, Training
 from .intervals import undersmooth
 from .intervals.limits import Interval, symmetric, wilson, within
 from .intervals.refits import transformer_variance
 from .options import read_bandwidths
-from .smoothers.mixture import Mixture
-from .smoothers.space import Smoother
 from .tuning.pilot import LARGE_SAMPLE
 
 
@@ -35,10 +32,10 @@ class FittedKernel(Regressor):
     _binary: bool
     _tol: float
 
-    def _keep(self, fitted: Fitted) -> None:
-        model, trials, self._robust = fitted
+    def _keep(self, fitted: KernelFit) -> None:
+        model, trials = fitted.model, fitted.trials
         embedding, heaviest = self._embedding, model.components[0].smoother
-        self._model, self._trials, self.transformer_ = model, trials, embedding.transformer
+        self._fitted, self._model, self.transformer_ = fitted, model, embedding.transformer
         if trials is not None and len(model.space) > LARGE_SAMPLE:
             # Beside a search, building the grids costs little, and the first prediction is then as quick as the rest.
             model.predict(model.space.cloud.points[:1])
@@ -68,13 +65,15 @@ class FittedKernel(Regressor):
     @property
     def cv_results_(self) -> pd.DataFrame | None:
         self._require_fit()
-        if (trials := self._trials) is None:
+        if (trials := self._fitted.trials) is None:
             return None
-        firsts = (
-            {} if trials.first_bandwidths is None else self._by_covariate("first_bandwidth", trials.first_bandwidths)
-        )
-        candidates = {"degree": trials.degrees} | firsts | self._by_covariate("bandwidth", trials.bandwidths)
-        candidates |= {} if trials.around_trend is None else {"around_trend": trials.around_trend}
+        bandwidths, degrees = zip(*trials.smoothers, strict=True)
+        candidates: dict[str, Any] = {"degree": degrees}
+        if trials.first_bandwidths is not None:
+            candidates |= self._by_covariate("first_bandwidth", trials.first_bandwidths)
+        candidates |= self._by_covariate("bandwidth", bandwidths)
+        if trials.around_trend is not None:
+            candidates["around_trend"] = trials.around_trend
         table = pd.DataFrame(candidates | {"mean_squared_error": trials.errors})
         return table.sort_values(list(candidates), ignore_index=True)
 
@@ -97,7 +96,7 @@ class FittedKernel(Regressor):
     def _points(self, table: Table) -> np.ndarray:
         """A search ignores a constant column, and a query off its value would spoil the other columns' polynomial."""
         points = self._embedding.points(table)
-        return points if self._trials is None else self._model.space.pinned(points)
+        return points if self._fitted.trials is None else self._model.space.pinned(points)
 
     def gradient(self, X: Any) -> np.ndarray:
         """Return the derivative of `predict` along each continuous covariate, in the data's units.
@@ -152,15 +151,21 @@ class FittedKernel(Regressor):
             raise ValueError("c_b, c_l, variance and variance_bandwidth belong to method='undersmooth'. Add that.")
 
         def compute(table: Table) -> Interval:
-            points, extra = self._embedding.points(table), np.zeros(1)
-            if interval is None and self._training is not None:
-                heaviest = self._model.components[0].smoother
-                extra = transformer_variance(self._training, self._model.space, heaviest, table, self._tol)
-            columns = interval(points) if interval else self._robust.interval(points, quantile, self._binary, extra)
+            points = self._embedding.points(table)
+            if interval is not None:
+                columns = interval(points)
+            else:
+                columns = self._fitted.robust.interval(points, quantile, self._binary, self._refit_variance(table))
             _counting_empty(columns[2])
             return within(columns, self._model.limits)
 
         return self._interval_frame(X, compute)
+
+    def _refit_variance(self, table: Table) -> np.ndarray:
+        if self._training is None:
+            return np.zeros(1)
+        heaviest = self._model.components[0].smoother
+        return transformer_variance(self._training, self._model.space, heaviest, table, self._tol)
 
     def _has_intervals(self) -> bool:
         return self._model.space.kernel.positive
@@ -184,13 +189,13 @@ class FittedKernel(Regressor):
                 raise ValueError("variance_bandwidth does not apply to variance='constant'. Remove one of them.")
             bandwidths = read_bandwidths(variance_bandwidth, "variance_bandwidth", self._embedding, space)
         c_b = undersmooth.read_constant(c_b, "c_b", 0.8)
-        narrow, ratios = self._narrowed(undersmooth.narrowed(smoother, c_b, space.p), c_l)
+        narrow, ratios = self._fitted.narrowed(undersmooth.narrowed(smoother, c_b, space.p), c_l)
 
         def interval(points: np.ndarray) -> Interval:
             targets, estimate = space.targets(points), narrow.predict(points)
             unit = undersmooth.unit_variance(fit, smoother.bandwidths, c_b, ratios, targets, self._tol)
             # The asymptotic variance vanishes as a window outgrows the data, but no fit beats an overall mean.
-            floor = self._robust.least_variance
+            floor = self._fitted.response.least_variance
             if self._binary:
                 return wilson(estimate, np.maximum(unit, floor / (self._y.var() or 1)), quantile)
             residuals = self._y - model.predict(space.cloud.points)
@@ -198,13 +203,6 @@ class FittedKernel(Regressor):
             return symmetric(estimate, np.maximum(np.maximum(noise, 1e-300) * unit, floor), quantile)
 
         return interval
-
-    def _narrowed(self, smoother: Smoother, c_l: Any) -> tuple[Mixture, np.ndarray]:
-        """The model with this last smoother, and l / b for each continuous column."""
-        if c_l is not None:
-            raise ValueError("c_l applies to CKRegressor(method='two-step') only. Remove it.")
-        component = self._model.components[0]._replace(smoother=smoother)
-        return replace(self._model, components=(component,)), np.zeros(self._model.space.p)
 
 
 def _counting_empty(values: np.ndarray) -> np.ndarray:

@@ -70,6 +70,5 @@ def read_bandwidths(given: Any, name: str, embedding: Embedding, space: Space) -
 def read_grid(grid: Any, embedding: Embedding, space: Space) -> list[tuple[float, ...]]:
     if isinstance(grid, str | Mapping) or not isinstance(grid, Iterable) or not len(candidates := list(grid)):
         raise ValueError(f"bandwidth_grid must be a non-empty list of bandwidths; got {grid!r}.")
-    return list(
-        dict.fromkeys(read_bandwidths(c, "Each bandwidth in bandwidth_grid", embedding, space) for c in candidates)
-    )
+    name = "Each bandwidth in bandwidth_grid"
+    return list(dict.fromkeys(read_bandwidths(candidate, name, embedding, space) for candidate in candidates))

@@ -16,8 +16,8 @@ from .embedding import Training
 from .fitted import FittedKernel
 from .options import check_size, read_bandwidths, read_degree, read_grid, read_rule
 from .smoothers.space import Smoother
-from .tuning.averaging import Averager
 from .tuning.ladder import degrees_for
+from .tuning.search import best_smoother
 from .tuning.selector import Selector
 
 
@@ -91,15 +91,14 @@ class KernelRegressor(FittedKernel):
             if not selector.space.kernel.positive:
                 # A signed denominator can come near 0, where a ratio of sums has no bound.
                 selector = replace(selector, limits=(self._y.min(), self._y.max()))
-            averager = Averager(
-                selector.keeping_copies_together(), degrees_for(selector.space) if degree is None else (degree,)
-            )
-            fitted = fit_average(averager, self._y, constraint, self._embedding.reading(external_variables))
+            degrees = degrees_for(selector.space) if degree is None else (degree,)
+            columns = self._embedding.reading(external_variables)
+            fitted = fit_average(selector.keeping_copies_together(), degrees, constraint, columns)
         elif rule is None:
-            smoother = Smoother(self._given(self.bandwidth, "bandwidth", selector), degree or 0)
-            fitted = fit_single(selector, self._y, smoother, None, constraint)
+            given = read_bandwidths(self.bandwidth, "bandwidth", self._embedding, selector.space)
+            fitted = fit_single(selector, Smoother(given, degree or 0), None, constraint)
         else:
-            fitted = fit_single(selector, self._y, *selector.single(rule, degree or 0), constraint)
+            fitted = fit_single(selector, *best_smoother(selector, degree or 0, rule == "cv-common"), constraint)
         self._keep(fitted)
 
     def _prepare(self, sample: Sample, searching: bool) -> tuple[Selector, int | None]:
@@ -125,7 +124,4 @@ class KernelRegressor(FittedKernel):
         self._y, self._binary, self._tol = copied(sample.y), sample.binary, tol
         self._training = None if self.transformer is None else training.detached()
         limits = (0.0, 1.0) if self._binary else None
-        return Selector(training, space, self.cv, grid, self.random_state, tol, limits), degree
-
-    def _given(self, bandwidth: Any, name: str, selector: Selector) -> tuple[float, ...]:
-        return read_bandwidths(bandwidth, name, self._embedding, selector.space)
+        return Selector(space, self._y, self._training, self.cv, grid, self.random_state, tol, limits), degree

@@ -55,6 +55,11 @@ def error_roots(sums: Sums, pairs: np.ndarray) -> np.ndarray:
     return (errors / np.sqrt(errors.diagonal())).max(axis=1)
 
 
+def row_variances(left_out_residuals: np.ndarray, leverage: np.ndarray) -> np.ndarray:
+    """A held-out residual also carries its prediction's noise: about the leverage's worth, and 1 for a lone row."""
+    return np.square(left_out_residuals) / (1 + leverage)
+
+
 class LocalFit:
     def __init__(self, space: Space, responses: np.ndarray, lasting: bool = False) -> None:
         """`responses` has shape (n,) or (n, responses), and is copied. A `lasting` fit is part of a fitted model."""
@@ -101,11 +106,8 @@ class LocalFit:
     def _run(self, smoother: Smoother, targets: Cloud, tol: float, leave_out: bool, extras: int) -> np.ndarray:
         space, degree = self.space, smoother.degree
         window, pairs = space.window(smoother.bandwidths), products(space.p, degree)
-        terms, k, threads = (
-            terms_up_to(space.p, (2 * degree,) + (degree,) * len(self.spans)),
-            len(pairs),
-            space.cloud.threads,
-        )
+        terms = terms_up_to(space.p, (2 * degree,) + (degree,) * len(self.spans))
+        k, threads = len(pairs), space.cloud.threads
         floors, sums_tol = np.zeros(1), tol / 1.3
         if degree:
             # A window wider than the data has small z, which is no sign of poor conditioning.

@@ -10,9 +10,11 @@ from borrowfit._sums.cloud import Cloud
 from borrowfit._sums.kernels import Kernel
 from borrowfit._sums.request import Window
 
+Bandwidths = tuple[float, ...]  # in the space's `units`; λ for a categorical covariate
+
 
 class Smoother(NamedTuple):
-    bandwidths: tuple[float, ...]  # in the space's `units`; λ for a categorical covariate
+    bandwidths: Bandwidths
     degree: int
 
 
@@ -55,9 +57,6 @@ class Space:
 
     def take(self, rows: np.ndarray) -> "Space":
         return replace(self, cloud=self.targets(self.cloud.points.take(rows, axis=0)))
-
-    def split(self, train: np.ndarray, test: np.ndarray) -> tuple["Space", Cloud]:
-        return self.take(train), self.take(test).cloud
 
     @property
     def varies(self) -> np.ndarray:

@@ -1,25 +1,20 @@
 """The rule "auto": weigh each smoother by its cross-validated error, and average.
 
-Choosing one smoother passes cross-validation's noise on to the fit. The constants were tuned on the designs that
-bench/studies/designs.py marks as such.
+Choosing one smoother passes cross-validation's noise on to the fit. The constants were tuned on Dai and Shao's
+Table 1 and the designs that bench/studies/designs.py marks as such, which bench/studies/accuracy.py runs.
 """
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from borrowfit._kernel.smoothers.local_fit import LocalFit
-from borrowfit._kernel.smoothers.space import Smoother, Space
-from borrowfit._sums.cloud import Cloud
+from borrowfit._kernel.smoothers.local_fit import LocalFit, row_variances
+from borrowfit._kernel.smoothers.space import Smoother
 
-from .criteria import Scoring, fold_fits
 from .ladder import Ladder, Node, explore, scan
-from .pilot import Pilot
 from .selector import Selector
-from .splits import Folds
 
 # A weight is exp(−(errors + _PENALTY × degrees of freedom) / _TEMPERATURE), with errors in units of the noise.
 _TEMPERATURE = 3.0
@@ -30,6 +25,11 @@ _SEARCHED = 0.2  # and the lightest whose neighbours are worth trying
 _MOST_COMPONENTS, _MOST_IN_LARGE_SAMPLE = 24, 4
 # A smoother that misses less of the trend than this gains nothing from smoothing around it.
 _REPRODUCED = 0.01
+_BUDGET, _BUDGET_PER_COLUMN = 20, 25  # the most smoothers to explore: each costs a pass over the rows
+_SEEDS = 8  # a later search starts from this many of the heaviest
+# A pilot's groups hide some of the shape if they leave this many times the error that their size explains, or if fewer
+# than this many of them stand behind each degree of freedom.
+_PILOT_EXCESS, _GROUPS_PER_FREEDOM = 1.1, 20
 
 
 class Trend(NamedTuple):
@@ -57,16 +57,15 @@ class Average(NamedTuple):
 class _Assessor:
     """The trials so far on one response, each smoother being tried plain and, if there is a trend, around it."""
 
-    def __init__(self, space: Space, y: np.ndarray, trend: Trend | None, scoring: Scoring) -> None:
-        self.y, self.trend, self.scoring = y, trend, scoring
-        self.responses = y[:, None] if trend is None else np.column_stack([y, trend.values])
-        self.fit = LocalFit(space, self.responses)
-        self.folds: Folds[tuple[LocalFit, Cloud, np.ndarray]] | None = None
+    def __init__(self, selector: Selector, y: np.ndarray, trend: Trend | None) -> None:
+        self.y, self.trend, self.scoring = y, trend, selector.scoring
+        responses = y[:, None] if trend is None else np.column_stack([y, trend.values])
+        self.fit = LocalFit(selector.space, responses)
+        self.folds = None if selector.leaves_one_out else selector.folds(responses)
         self.trials: dict[Candidate, Trial] = {}
         self.nodes: dict[Smoother, Node] = {}
         self.noise: np.ndarray | None = None
         self.variance = math.inf
-        self._mean = y.mean(keepdims=True)
 
     def assess(self, smoother: Smoother) -> list[Trial]:
         candidates = [Candidate(smoother, around) for around in (False, True)]
@@ -84,7 +83,7 @@ class _Assessor:
         residuals = self._residuals(fits, slice(None))
         errors = np.einsum("ij,ij->j", residuals, residuals) / len(self.y)
         if self.folds is not None:
-            parts = (self._residuals(f.predict(smoother, at, self.scoring.tol), test) for f, at, test in self.folds)
+            parts = (self._residuals(f.fit.predict(smoother, f.targets, self.scoring.tol), f.test) for f in self.folds)
             errors = sum(np.square(part).sum(axis=0) for part in parts) / self.folds.tested
         # The trend was fitted to the held-out rows too, which flatters it by twice its freedom.
         trials = [Trial(e * (1 + 2 * (f - freedom[0]) / len(self.y)), f) for e, f in zip(errors, freedom, strict=False)]
@@ -96,7 +95,7 @@ class _Assessor:
     def _residuals(self, fits: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
         if self.trend is not None:
             fits[:, 1] = fits[:, 0] - fits[:, 1] + self.trend.values[rows]
-        return self.scoring.residuals(fits, self.y[rows], self._mean)
+        return self.scoring.residuals(fits, self.y[rows], self.y)
 
     def deficit(self, trial: Trial, variance: float) -> float:
         """Minus the log of a weight. The floor stands for rounding, in a response without noise."""
@@ -130,60 +129,43 @@ class _Assessor:
         ranked = sorted(deficits, key=deficits.__getitem__)[:most]
         weights = np.exp([deficits[ranked[0]] - deficits[candidate] for candidate in ranked])
         weights = weights[weights >= _LIGHTEST]
-        seeds = [self.nodes[candidate.smoother] for candidate in ranked[:8] if candidate.smoother in self.nodes]
+        seeds = [self.nodes[candidate.smoother] for candidate in ranked[:_SEEDS] if candidate.smoother in self.nodes]
         kept = dict(zip(ranked, (weights / weights.sum()).tolist(), strict=False))
         return Average(kept, self.trials, list(dict.fromkeys(seeds)), self.noise)
 
 
-def row_variances(left_out_residuals: np.ndarray, leverage: np.ndarray) -> np.ndarray:
-    """A held-out residual also carries its prediction's noise: about the leverage's worth, and 1 for a lone row."""
-    return np.square(left_out_residuals) / (1 + leverage)
-
-
-@dataclass(frozen=True, eq=False)
-class Averager:
-    selector: Selector
-    degrees: tuple[int, ...]
-
-    def average(self, y: np.ndarray, trend: Trend | None = None, seeds: Iterable[Node] = ()) -> Average:
-        selector, space = self.selector, self.selector.space
-        ladder, budget = Ladder(space, self.degrees), 25 * int(space.varies.sum()) + 20
-        if selector.grid is None and selector.pilot is not None:
-            return self._from_pilot(selector.pilot, ladder, y, trend, list(seeds), budget)
-        assessor = self._assessor(y, trend)
-        if selector.grid is None:
-            assessor.search(ladder, list(seeds), budget)
-        for smoother in (Smoother(bandwidths, degree) for bandwidths in selector.grid or () for degree in self.degrees):
-            assessor.assess(smoother)
+def average(selector: Selector, ladder: Ladder, y: np.ndarray, trend: Trend | None, seeds: list[Node]) -> Average:
+    """Without `seeds`, the search starts with a scan."""
+    assessor = _Assessor(selector, y, trend)
+    budget = _BUDGET_PER_COLUMN * int(selector.space.varies.sum()) + _BUDGET
+    if selector.grid is not None:
+        for bandwidths, degree in product(selector.grid, ladder.degrees):
+            assessor.assess(Smoother(bandwidths, degree))
+        return assessor.average(_MOST_COMPONENTS)
+    if (pilot := selector.pilot) is None:
+        assessor.search(ladder, seeds, budget)
         return assessor.average(_MOST_COMPONENTS)
 
-    def wide_seeds(self, columns: np.ndarray, plain: Average) -> list[Node]:
-        """A trend may leave nothing to fit in these columns, which a search from the plain fit's seeds could miss."""
-        widened = [tuple((np.array(node.rungs) * ~columns).tolist()) for node in plain.seeds[:2]]
-        return [Ladder(self.selector.space, ()).node(rungs, degree) for rungs in widened for degree in self.degrees]
+    # Search on group means, and on the rows themselves only if the groups prove too coarse.
+    few = None if trend is None else trend._replace(values=pilot.means(trend.values))
+    rough = _Assessor(selector.on_pilot(), pilot.means(y), few)
+    rough.search(ladder, seeds, budget)
+    found = rough.average(_MOST_IN_LARGE_SAMPLE)
+    heaviest = next(iter(found.weights))
+    plain, *_ = assessor.assess(heaviest.smoother)
+    # At the rows its smoother may reproduce the trend, and is then tried plain only.
+    on_rows, on_groups = assessor.trials.get(heaviest, plain), found.trials[heaviest]
+    explained = on_groups.error * pilot.groups.shape[1] < _PILOT_EXCESS * on_rows.error
+    faithful = explained and on_groups.freedom < len(pilot.space) / _GROUPS_PER_FREEDOM
+    if faithful and assessor.folds is None:
+        offset = on_rows.error - on_groups.error
+        trials = {candidate: t._replace(error=t.error + offset) for candidate, t in found.trials.items()}
+        return found._replace(trials=trials, noise=assessor.noise)
+    assessor.search(ladder, found.seeds, 0 if faithful else budget // 3)
+    return assessor.average(_MOST_IN_LARGE_SAMPLE)
 
-    def _assessor(self, y: np.ndarray, trend: Trend | None) -> _Assessor:
-        selector = self.selector
-        assessor = _Assessor(selector.space, y, trend, selector.scoring)
-        if not selector.leaves_one_out:
-            assessor.folds = fold_fits(selector.training, selector.space, selector.splits, assessor.responses)
-        return assessor
 
-    def _from_pilot(
-        self, pilot: Pilot, ladder: Ladder, y: np.ndarray, trend: Trend | None, seeds: list[Node], budget: int
-    ) -> Average:
-        """Search on group means, and on the rows themselves only if the groups prove too coarse."""
-        few = None if trend is None else trend._replace(values=pilot.means(trend.values))
-        rough = _Assessor(pilot.space, pilot.means(y), few, self.selector.scoring)
-        rough.search(ladder, seeds, budget)
-        found = rough.average(_MOST_IN_LARGE_SAMPLE)
-        heaviest, full = next(iter(found.weights)), self._assessor(y, trend)
-        checked, trial = full.assess(heaviest.smoother)[-heaviest.around_trend], found.trials[heaviest]
-        # Groups that hide some of the shape leave more error than their size explains.
-        faithful = trial.error * pilot.groups.shape[1] < 1.1 * checked.error and trial.freedom < len(pilot.space) / 20
-        if faithful and full.folds is None:
-            offset = checked.error - trial.error
-            trials = {candidate: t._replace(error=t.error + offset) for candidate, t in found.trials.items()}
-            return found._replace(trials=trials, noise=full.noise)
-        full.search(ladder, found.seeds, 0 if faithful else budget // 3)
-        return full.average(_MOST_IN_LARGE_SAMPLE)
+def wide_seeds(ladder: Ladder, columns: np.ndarray, plain: Average) -> list[Node]:
+    """A trend may leave nothing to fit in these columns, which a search from the plain fit's seeds could miss."""
+    widened = [np.where(columns, 0, node.rungs).tolist() for node in plain.seeds[:2]]
+    return [ladder.node(rungs, degree) for rungs in widened for degree in ladder.degrees]

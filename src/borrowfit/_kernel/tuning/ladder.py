@@ -8,17 +8,19 @@ import numpy as np
 
 from borrowfit._kernel.smoothers.space import Smoother, Space
 
-from .search import WIDEST, Bounds
+from .candidates import SMALLEST_LAMBDA, WIDEST, Bounds, Scores
 
 # In standard deviations. A fit changes slowly with a wide window, so the first steps are longer.
 _WIDE_RUNGS = (2.5, 1.35)
 _RATIO = 1.5
 # A polynomial is all but global in a window this wide, and in a wider one a grid would have to be far more accurate.
 _WIDEST_ON_GRID, _GRID_FROM = 4.0, 2000
-_LAMBDAS = (1.0, 0.5, 0.2, 0.07, 0.02, 0.004, 1e-4)
+_LAMBDAS = (1.0, 0.5, 0.2, 0.07, 0.02, 0.004, SMALLEST_LAMBDA)
+_START_RUNG, _APART_RUNG = 2, len(_LAMBDAS) - 1  # of those: a scan's, and the one that keeps levels apart
 # The cost of a local polynomial grows as the square of its coefficients: quadratics to 4 covariates, planes to 30.
 _MOST_COVARIATES = {0: math.inf, 1: 30, 2: 4}
 _ROWS_PER_COEFFICIENT = 4
+_PAST_THE_BEST = 1.05  # variance has taken over once the error is rising and this many times the best
 
 
 class Node(NamedTuple):
@@ -55,10 +57,10 @@ class Ladder:
         clipped = [min(i, len(ladder) - 1) for i, ladder in zip(rungs, self.rungs, strict=True)]
         return Node(tuple(max(i, 0) if i >= degree or axis >= self.p else 0 for axis, i in enumerate(clipped)), degree)
 
-    def diagonal(self, degree: int, columns: np.ndarray | None = None, category_rung: int = 2) -> list[Node]:
+    def diagonal(self, degree: int, columns: np.ndarray | None = None, apart: bool = False) -> list[Node]:
         """From wide to narrow, with these columns moving together and the others smoothed away."""
         moving = np.ones(len(self.rungs), bool) if columns is None else columns
-        continuous = np.arange(len(moving)) < self.p
+        continuous, category_rung = np.arange(len(moving)) < self.p, _APART_RUNG if apart else _START_RUNG
         steps = range(max(map(len, self.rungs[: self.p])))
         nodes = (self.node((moving * np.where(continuous, i, category_rung)).tolist(), degree) for i in steps)
         return list(dict.fromkeys(nodes))
@@ -91,27 +93,21 @@ def scan(nodes: list[Node], error: Callable[[Node], float], best: float = math.i
     last = best
     for node in nodes:
         current = error(node)
-        if current > last > 1.05 * best:
+        if current > last > _PAST_THE_BEST * best:
             break
         best, last = min(best, current), current
 
 
 def explore(ladder: Ladder, seeds: list[Node], deficit: Callable[[Node], float], reach: float, budget: int) -> None:
     """Visit the neighbours of the best node, again and again, while its `deficit` to the best of all is in `reach`."""
-    scores = {node: deficit(node) for node in seeds}
+    scores = Scores[Node](lambda new: {node: deficit(node) for node in new})
+    scores.of(seeds)
     expanded: set[Node] = set()
-
-    def score(node: Node) -> float:
-        if node not in scores:
-            scores[node] = deficit(node)
-        return scores[node]
-
     while len(scores) < len(seeds) + budget and len(expanded) < len(scores):
-        node = min((node for node in scores if node not in expanded), key=score)
+        node = scores.best_of([node for node in scores if node not in expanded])
         if scores[node] > min(scores.values()) + reach:
             break
         expanded.add(node)
         # Making all the good moves at once keeps the search short with many covariates.
-        best = [min([node, *options], key=score).rungs[axis] for axis, options in enumerate(ladder.moves(node))]
-        for other in (ladder.node(best, node.degree), *ladder.other_degrees(node)):
-            score(other)
+        rungs = [scores.best_of([node, *options]).rungs[axis] for axis, options in enumerate(ladder.moves(node))]
+        scores.of([ladder.node(rungs, node.degree), *ladder.other_degrees(node)])

@@ -1,68 +1,56 @@
-"""Bandwidth search: scan, then refine, on the log scale within bounds that follow the data's own scale."""
+"""The rules "cv" and "cv-common": scan, then refine, on the log scale."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 from scipy.optimize import minimize
 
-from borrowfit._kernel.smoothers.space import Smoother, Space
+from borrowfit._kernel.smoothers.local_fit import LocalFit
+from borrowfit._kernel.smoothers.space import Smoother
 
-from .criteria import Criterion, Scoring, leave_one_out
-from .pilot import condense
+from .candidates import SCAN_STEP, WIDEST, Bounds, Scores, Trials
+from .selector import Selector
+from .splits import Fold
 
-SCAN_STEP = math.log(1.6)
-WIDEST = 50.0  # standard deviations, at which a covariate is smoothed away
-_SMALLEST_LAMBDA = 1e-4
 _START_LAMBDA = 0.2
+# A scan ends at an error that is rising and this many times the best: variance has taken over, and only grows.
+_PAST_THE_BEST = 1.1
+# One bandwidth's trial moves, in SCAN_STEP. The last reaches the bound, where its covariate is smoothed away.
+_MOVES = np.array([-3, -1.5, 1.5, 3, 100])
 
 
-class Bounds(NamedTuple):
-    """Log bandwidths, one for each column of a space."""
+def plain_criterion(selector: Selector) -> Callable[[list[Smoother]], dict[Smoother, float]]:
+    """Cross-validated mean squared errors."""
+    space, y, scoring, leave_out = selector.space, selector.y, selector.scoring, selector.leaves_one_out
+    # Leaving each row out in turn takes one pass, as a single fold that holds them all.
+    folds = [Fold(slice(None), slice(None), LocalFit(space, y), space.cloud, None)] if leave_out else selector.folds(y)
 
-    low: np.ndarray
-    high: np.ndarray
+    def errors(smoothers: list[Smoother]) -> dict[Smoother, float]:
+        losses, tested = np.zeros(len(smoothers)), 0
+        for _, test, fit, targets, _ in folds:
+            losses += [scoring.loss(fit.predict(s, targets, scoring.tol, leave_out), y[test], y) for s in smoothers]
+            tested += len(targets)
+        return dict(zip(smoothers, losses / tested, strict=True))
 
-    @classmethod
-    def of(cls, space: Space, common: bool) -> "Bounds":
-        # A quarter of the spacing of rows in two dimensions; in one, windows of a few rows.
-        low = np.log(space.bulk / (4 * math.sqrt(len(space))))
-        high = np.log(WIDEST * space.cloud.spread[: space.p] / space.units[: space.p])
-        if common:
-            low[:], high[:] = low.min(), high.max()
-        q = len(space.levels)
-        return cls(np.append(low, [math.log(_SMALLEST_LAMBDA)] * q), np.append(high, [0.0] * q))
-
-    def reached(self, bandwidths: Sequence[float], p: int) -> np.ndarray:
-        """Which continuous columns lie on a bound. A λ of 0 or 1 is an answer like any other."""
-        logs = np.log(bandwidths[:p])
-        return np.minimum(logs - self.low[:p], self.high[:p] - logs) < 0.01
+    return errors
 
 
 class Search:
     """The candidates tried so far at one degree, and ways to find better ones."""
 
-    def __init__(self, criterion: Criterion, space: Space, degree: int, common: bool) -> None:
-        self.criterion, self.space, self.degree = criterion, space, degree
-        self.bounds = Bounds.of(space, common)
+    def __init__(self, selector: Selector, degree: int, common: bool) -> None:
+        space, criterion = selector.space, plain_criterion(selector)
+        self.space, self.degree, self.bounds = space, degree, Bounds.of(space, common)
         p, d = space.p, len(space.units)
         # Each row moves the columns that share one bandwidth.
         self.moves = np.vstack([np.arange(d) < p, np.eye(d)[p:]]) if common else np.eye(d)
         self.shape = np.append(np.zeros(p) if common else np.log(space.bulk), [math.log(_START_LAMBDA)] * (d - p))
-        self.scores: dict[Smoother, float] = {}
-
-    @property
-    def best(self) -> Smoother:
-        return min(self.scores, key=self.scores.__getitem__)
+        # The last digits depend on the number of threads, and differences would carry them into the bandwidths.
+        self.scores = Scores[Smoother](lambda new: {s: float(f"{error:.10e}") for s, error in criterion(new).items()})
 
     def score(self, logs: np.ndarray) -> np.ndarray:
-        bandwidths = np.exp(np.clip(logs, *self.bounds)).tolist()
-        smoothers = [Smoother(tuple(row), self.degree) for row in bandwidths]
-        if new := [smoother for smoother in dict.fromkeys(smoothers) if smoother not in self.scores]:
-            # The last digits depend on the number of threads, and differences would carry them into the bandwidths.
-            self.scores.update(zip(new, (float(f"{score:.10e}") for score in self.criterion(new)), strict=True))
-        return np.array([self.scores[smoother] for smoother in smoothers])
+        return self.scores.of([Smoother(bandwidths, self.degree) for bandwidths in self.bounds.bandwidths(logs)])
 
     def scan(self) -> None:
         """All continuous columns together, from wide to narrow; then each bandwidth alone."""
@@ -74,12 +62,11 @@ class Search:
         ladder = np.arange(wide[-1] - SCAN_STEP, (low - self.shape)[:p].min() - SCAN_STEP, -SCAN_STEP)
         for start in range(0, len(ladder), 2):
             scores = self.score(self.shape + ladder[start : start + 2, None] * together)
-            # The variance has taken over, and only grows from here.
-            if scores[-1] > scores[0] > 1.1 * self.scores[self.best]:
+            if scores[-1] > scores[0] > _PAST_THE_BEST * min(self.scores.values()):
                 break
         for move in self.moves if len(self.moves) > 1 else ():
-            steps = np.array([-3, -1.5, 1.5, 3, 100]) * SCAN_STEP * (1 if move[:p].any() else 1.5)
-            self.score(np.log(self.best.bandwidths) + steps[:, None] * move)
+            steps = _MOVES * SCAN_STEP * (1 if move[:p].any() else 1.5)
+            self.score(np.log(self.scores.best.bandwidths) + steps[:, None] * move)
 
     def refine(self, start: np.ndarray, precision: float = 3e-4) -> None:
         """Quasi-Newton steps, whose cost grows only in proportion to the number of covariates."""
@@ -102,12 +89,24 @@ class Search:
         minimize(value_and_slope, np.zeros(len(first)), jac=True, method="L-BFGS-B", bounds=bounds, options=options)
 
 
-def minimise(criterion: Criterion, space: Space, y: np.ndarray, scoring: Scoring, degree: int, common: bool) -> Search:
-    search = Search(criterion, space, degree, common)
-    if (pilot := condense(space, y)) is None:
+def minimise(selector: Selector, degree: int, common: bool) -> Search:
+    search = Search(selector, degree, common)
+    if selector.pilot is None:
         search.scan()
-        search.refine(np.log(search.best.bandwidths))
+        search.refine(np.log(search.scores.best.bandwidths))
     else:
-        rough = minimise(leave_one_out(pilot.space, pilot.y, scoring), pilot.space, pilot.y, scoring, degree, common)
-        search.refine(np.log(rough.best.bandwidths), precision=0.1)
+        rough = minimise(selector.on_pilot(), degree, common)
+        search.refine(np.log(rough.scores.best.bandwidths), precision=0.1)
     return search
+
+
+def best_smoother(selector: Selector, degree: int, common: bool) -> tuple[Smoother, Trials]:
+    selector.announce(degree, 1)
+    if selector.grid is None:
+        search = minimise(selector, degree, common)
+        scores, bounds = search.scores, search.bounds
+    else:
+        scores, bounds = Scores(plain_criterion(selector)), None
+        scores.of([Smoother(bandwidths, degree) for bandwidths in selector.grid])
+    on_bound = selector.on_bound(scores.best.bandwidths, bounds)
+    return scores.best, Trials(list(scores), selector.scoring.unscaled(scores.values()), on_bound)

@@ -3,17 +3,19 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, Generic, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.model_selection import KFold, ShuffleSplit
 
+from borrowfit._borrowing.constraint import Constraint
+from borrowfit._kernel.smoothers.local_fit import LocalFit
 from borrowfit._kernel.smoothers.space import Space
+from borrowfit._sums.cloud import Cloud
 
 from .pilot import LARGE_SAMPLE
 
-T = TypeVar("T")
-
+FOLDS = 10  # by default, where one pass cannot leave each row out
 # Folds are kept between rounds of a search while they hold no more than this many rows, or 12 times the sample.
 _KEPT_ROWS = 2_000_000
 
@@ -89,17 +91,25 @@ def _checked(train: Any, test: Any, n: int) -> Split:
     return rest if len(train) + len(test) == n and np.array_equal(train, rest.train(n)) else Split(test, train)
 
 
-class Folds(Generic[T]):
+class Fold(NamedTuple):
+    train: np.ndarray | slice
+    test: np.ndarray | slice
+    fit: LocalFit  # to the training rows
+    targets: Cloud  # the test rows' points
+    constraint: Constraint | None  # on the training rows
+
+
+class Folds:
     """What `prepare(train, test)` makes of each split: kept if that is affordable, and otherwise made anew."""
 
-    def __init__(self, splits: list[Split], n: int, prepare: Callable[[np.ndarray, np.ndarray], T]) -> None:
+    def __init__(self, splits: list[Split], n: int, prepare: Callable[[np.ndarray, np.ndarray], Fold]) -> None:
         self.splits, self.n, self.prepare = splits, n, prepare
         self.tested = sum(len(split.test) for split in splits)
-        self._kept: list[T] | None = None
+        self._kept: list[Fold] | None = None
         if len(splits) * n <= max(_KEPT_ROWS, 12 * n):
             self._kept = list(self)
 
-    def __iter__(self) -> Iterator[T]:
+    def __iter__(self) -> Iterator[Fold]:
         if self._kept is not None:
             return iter(self._kept)
         return (self.prepare(split.train(self.n), split.test) for split in self.splits)

@@ -1,0 +1,71 @@
+"""The sources' means as a trend to smooth around, and the smoother that carries it to new rows."""
+
+import numpy as np
+
+from borrowfit._borrowing.constraint import Constraint
+from borrowfit._linalg import ROUNDING
+
+from .response import Shift
+from .smoothers.local_fit import LocalFit
+from .smoothers.mixture import Component
+from .smoothers.space import Smoother
+from .tuning.averaging import Trend
+from .tuning.ladder import Ladder, degrees_for
+from .tuning.selector import Selector
+
+# A trend that explains less than this much of one row's variance is not worth a second response.
+_NO_TREND = 1e-3
+_FINER = 20  # than tol, for the trend at the rows, since its error there is smoothed into every prediction
+# A trend is followed closely enough once its squared errors sum to this much of one row's variance.
+_CLOSE = 0.5
+# Nor is it followed into detail that would take more than this share of the rows as parameters, such as a step.
+_MOST_FREEDOM = 0.1
+
+
+def followed_trend(
+    selector: Selector, constraint: Constraint, shifted: Shift, columns: np.ndarray, variance: float
+) -> tuple[Trend, Component] | tuple[None, None]:
+    """The trend at the rows, and the component that gives it anywhere. `variance` is one row's."""
+    y, space, trend = selector.y, selector.space, _recalibrated(constraint, shifted)
+    rounding = 1e-24 * len(y) * np.square(y).mean()
+    if len(y) * trend.values.var() <= max(_NO_TREND * variance, rounding):
+        return None, None
+    fit, smoother = LocalFit(space, trend.values, lasting=True), _follower(selector, trend.values, columns, variance)
+    values = fit.predict(smoother, space.cloud, selector.tol / _FINER)
+    return trend._replace(values=values), Component(fit, smoother, 0)
+
+
+def _recalibrated(constraint: Constraint, shifted: Shift) -> Trend:
+    """The sources' own means, recalibrated to y*, and moved along G to agree with it."""
+    y, basis = shifted.response, shifted.basis
+    means = constraint.source_means
+    means -= means.mean(axis=0)
+    sizes = np.sqrt(np.einsum("ij,ij->j", means, means))
+    means = means[:, sizes > 0] / sizes[sizes > 0]
+    values = y.mean() + means @ np.linalg.lstsq(means.T @ means, (y - y.mean()) @ means, rcond=ROUNDING)[0]
+    values += basis @ ((y - values) @ basis)
+    # Every smoother fits a mean for itself, so that parameter is no extra.
+    k = len(constraint.theta)
+    return Trend(values, (k - np.trace(shifted.gain)) * (1 - 1 / k))
+
+
+def _follower(selector: Selector, values: np.ndarray, columns: np.ndarray, variance: float) -> Smoother:
+    """The simplest smoother in these columns that reproduces a trend, and so extends it beyond the rows.
+
+    The sources themselves need not be defined there, or be smooth.
+    """
+    pilot, ladder = selector.pilot, Ladder(selector.space, ())
+    space, target = (selector.space, values) if pilot is None else (pilot.space, pilot.means(values))
+    fit, highest = LocalFit(space, target), max(degrees_for(selector.space))
+    # First one plane through all the rows, then ever narrower windows. Categories that the sources use are kept apart.
+    plane = ladder.diagonal(min(1, highest), columns, apart=True)[0]
+    nodes = [plane, *ladder.diagonal(highest, columns, apart=True)]
+    errors: dict[Smoother, float] = {}
+    for smoother in map(ladder.smoother, dict.fromkeys(nodes)):
+        fits, leverage = fit.left_out(smoother, selector.scoring.tol)
+        if errors and leverage.mean() > _MOST_FREEDOM:
+            break
+        errors[smoother] = np.nan_to_num(np.mean(np.square((target - fits[:, 0]) * (1 - leverage))), nan=np.inf)
+        if errors[smoother] * len(values) <= _CLOSE * variance:
+            break
+    return min(errors, key=errors.__getitem__)
