@@ -53,7 +53,7 @@ def fit_single(
 ) -> KernelFit:
     """One smoother, of y or y*."""
     response = Response(selector.y, constraint, Narrow(selector.space, {smoother: 1.0}), selector.tol)
-    return KernelFit(_mixture(selector, response, {Candidate(smoother, False): 1.0}), trials, response)
+    return KernelFit(_mixture(selector, response, {Candidate(smoother, False): 1.0}, None), trials, response)
 
 
 def fit_average(
@@ -66,31 +66,25 @@ def fit_average(
     found = average(selector, ladder, y, None, [])
     weights = {candidate.smoother: weight for candidate, weight in found.weights.items()}
     response = Response(y, constraint, Narrow(space, weights), selector.tol, found.noise)
-    trend, extension = None, None
+    trend = None
     if constraint is not None and response.shifted is not None:
-        trend, extension = followed_trend(selector, constraint, response.shifted, columns, float(response.noise.mean()))
+        trend = followed_trend(selector, constraint, response.shifted, columns, float(response.noise.mean()))
         seeds = found.seeds + wide_seeds(ladder, columns, found)
         found = average(selector, ladder, response.shifted.response, trend, seeds)
     smoothers, around = zip(*found.trials, strict=True)
     errors = selector.scoring.unscaled(trial.error for trial in found.trials.values())
     trials = Trials(smoothers, errors, np.zeros(0), around_trend=around if any(around) else None)
-    return KernelFit(_mixture(selector, response, found.weights, trend, extension), trials, response)
+    return KernelFit(_mixture(selector, response, found.weights, trend), trials, response)
 
 
-def _mixture(
-    selector: Selector,
-    response: Response,
-    weights: dict[Candidate, float],
-    trend: Trend | None = None,
-    extension: Component | None = None,
-) -> Mixture:
+def _mixture(selector: Selector, response: Response, weights: dict[Candidate, float], trend: Trend | None) -> Mixture:
     y = response.y if response.shifted is None else response.shifted.response
     used = {candidate.around_trend for candidate in weights}
     smoothed = {around: y - trend.values if trend and around else y for around in used}
     fits = {around: LocalFit(selector.space, values, lasting=True) for around, values in smoothed.items()}
     components = [Component(fits[c.around_trend], c.smoother, w, c.around_trend) for c, w in weights.items()]
     share = sum(component.weight for component in components if component.around_trend)
-    extension = extension._replace(weight=share) if extension and share else None
+    extension = Component(trend.fit, trend.smoother, share) if trend and share else None
     spans = sum(part.weight * part.fit.spans[0] for part in (*components, extension) if part)
     # The trend's own error at the rows takes the rest of tol.
     low, high, _ = selector.space.targets(response.y[:, None]).summary

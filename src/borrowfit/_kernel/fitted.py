@@ -28,9 +28,7 @@ class FittedKernel(Regressor):
     standardize: bool
     _embedding: Embedding
     _training: Training | None  # kept only where a transformer must be refitted
-    _y: np.ndarray
     _binary: bool
-    _tol: float
 
     def _keep(self, fitted: KernelFit) -> None:
         model, trials = fitted.model, fitted.trials
@@ -140,7 +138,7 @@ class FittedKernel(Regressor):
         quantile = normal_quantile(level)
         if not self._has_intervals():
             raise ValueError("kernel='gaussian4' has no intervals. For low bias, use kernel='gaussian' with degree=2.")
-        if len(self._y) == 1:
+        if len(self._model.space) == 1:
             raise ValueError("One row (n_samples=1) says nothing of the noise, so it gives no interval. Use predict.")
         interval = None
         if method == "undersmooth":
@@ -165,7 +163,7 @@ class FittedKernel(Regressor):
         if self._training is None:
             return np.zeros(1)
         heaviest = self._model.components[0].smoother
-        return transformer_variance(self._training, self._model.space, heaviest, table, self._tol)
+        return transformer_variance(self._training, self._model.space, heaviest, table, self._fitted.response.tol)
 
     def _has_intervals(self) -> bool:
         return self._model.space.kernel.positive
@@ -173,7 +171,7 @@ class FittedKernel(Regressor):
     def _undersmoothed(
         self, quantile: float, c_b: Any, c_l: Any, variance: Any, variance_bandwidth: Any
     ) -> Callable[[np.ndarray], Interval]:
-        model, space = self._model, self._model.space
+        model, space, response = self._model, self._model.space, self._fitted.response
         fit, smoother, *_ = model.components[0]
         if len(model.components) > 1 or model.trend or smoother.degree == 2:
             raise ValueError(
@@ -193,13 +191,13 @@ class FittedKernel(Regressor):
 
         def interval(points: np.ndarray) -> Interval:
             targets, estimate = space.targets(points), narrow.predict(points)
-            unit = undersmooth.unit_variance(fit, smoother.bandwidths, c_b, ratios, targets, self._tol)
+            unit = undersmooth.unit_variance(fit, smoother.bandwidths, c_b, ratios, targets, response.tol)
             # The asymptotic variance vanishes as a window outgrows the data, but no fit beats an overall mean.
-            floor = self._fitted.response.least_variance
+            floor = response.least_variance
             if self._binary:
-                return wilson(estimate, np.maximum(unit, floor / (self._y.var() or 1)), quantile)
-            residuals = self._y - model.predict(space.cloud.points)
-            noise = undersmooth.noise_variance(space, residuals, bandwidths, targets, self._tol)
+                return wilson(estimate, np.maximum(unit, floor / (response.y.var() or 1)), quantile)
+            residuals = response.y - model.predict(space.cloud.points)
+            noise = undersmooth.noise_variance(space, residuals, bandwidths, targets, response.tol)
             return symmetric(estimate, np.maximum(np.maximum(noise, 1e-300) * unit, floor), quantile)
 
         return interval

@@ -90,7 +90,7 @@ class KernelRegressor(FittedKernel):
                 selector = replace(selector, limits=(0.0, np.inf))
             if not selector.space.kernel.positive:
                 # A signed denominator can come near 0, where a ratio of sums has no bound.
-                selector = replace(selector, limits=(self._y.min(), self._y.max()))
+                selector = replace(selector, limits=(sample.y.min(), sample.y.max()))
             degrees = degrees_for(selector.space) if degree is None else (degree,)
             columns = self._embedding.reading(external_variables)
             fitted = fit_average(selector.keeping_copies_together(), degrees, constraint, columns)
@@ -121,7 +121,7 @@ class KernelRegressor(FittedKernel):
         self._embedding, space = training.embed()
         check_size(space.p, degree or 0)
         grid = None if self.bandwidth_grid is None else read_grid(self.bandwidth_grid, self._embedding, space)
-        self._y, self._binary, self._tol = copied(sample.y), sample.binary, tol
+        self._binary = sample.binary
         self._training = None if self.transformer is None else training.detached()
         limits = (0.0, 1.0) if self._binary else None
-        return Selector(space, self._y, self._training, self.cv, grid, self.random_state, tol, limits), degree
+        return Selector(space, copied(sample.y), self._training, self.cv, grid, self.random_state, tol, limits), degree

@@ -6,8 +6,7 @@ from borrowfit._borrowing.constraint import Constraint
 from borrowfit._linalg import ROUNDING
 
 from .response import Shift
-from .smoothers.local_fit import LocalFit
-from .smoothers.mixture import Component
+from .smoothers.local_fit import MAX_INFLATION, LocalFit
 from .smoothers.space import Smoother
 from .tuning.averaging import Trend
 from .tuning.ladder import Ladder, degrees_for
@@ -15,7 +14,6 @@ from .tuning.selector import Selector
 
 # A trend that explains less than this much of one row's variance is not worth a second response.
 _NO_TREND = 1e-3
-_FINER = 20  # than tol, for the trend at the rows, since its error there is smoothed into every prediction
 # A trend is followed closely enough once its squared errors sum to this much of one row's variance.
 _CLOSE = 0.5
 # Nor is it followed into detail that would take more than this share of the rows as parameters, such as a step.
@@ -24,18 +22,21 @@ _MOST_FREEDOM = 0.1
 
 def followed_trend(
     selector: Selector, constraint: Constraint, shifted: Shift, columns: np.ndarray, variance: float
-) -> tuple[Trend, Component] | tuple[None, None]:
-    """The trend at the rows, and the component that gives it anywhere. `variance` is one row's."""
-    y, space, trend = selector.y, selector.space, _recalibrated(constraint, shifted)
+) -> Trend | None:
+    """None if the sources' means are all but flat beside `variance`, which is one row's."""
+    y, space, values = selector.y, selector.space, _recalibrated(constraint, shifted)
     rounding = 1e-24 * len(y) * np.square(y).mean()
-    if len(y) * trend.values.var() <= max(_NO_TREND * variance, rounding):
-        return None, None
-    fit, smoother = LocalFit(space, trend.values, lasting=True), _follower(selector, trend.values, columns, variance)
-    values = fit.predict(smoother, space.cloud, selector.tol / _FINER)
-    return trend._replace(values=values), Component(fit, smoother, 0)
+    if len(y) * values.var() <= max(_NO_TREND * variance, rounding):
+        return None
+    fit, smoother = LocalFit(space, values, lasting=True), _follower(selector, values, columns, variance)
+    # These are smoothed again, which can multiply their error by the sum of the weights' sizes.
+    followed = fit.predict(smoother, space.cloud, selector.tol / MAX_INFLATION**0.5)
+    # Every smoother fits a mean for itself, so that parameter is no extra.
+    k = len(constraint.theta)
+    return Trend(followed, (k - np.trace(shifted.gain)) * (1 - 1 / k), fit, smoother)
 
 
-def _recalibrated(constraint: Constraint, shifted: Shift) -> Trend:
+def _recalibrated(constraint: Constraint, shifted: Shift) -> np.ndarray:
     """The sources' own means, recalibrated to y*, and moved along G to agree with it."""
     y, basis = shifted.response, shifted.basis
     means = constraint.source_means
@@ -43,10 +44,7 @@ def _recalibrated(constraint: Constraint, shifted: Shift) -> Trend:
     sizes = np.sqrt(np.einsum("ij,ij->j", means, means))
     means = means[:, sizes > 0] / sizes[sizes > 0]
     values = y.mean() + means @ np.linalg.lstsq(means.T @ means, (y - y.mean()) @ means, rcond=ROUNDING)[0]
-    values += basis @ ((y - values) @ basis)
-    # Every smoother fits a mean for itself, so that parameter is no extra.
-    k = len(constraint.theta)
-    return Trend(values, (k - np.trace(shifted.gain)) * (1 - 1 / k))
+    return values + basis @ ((y - values) @ basis)
 
 
 def _follower(selector: Selector, values: np.ndarray, columns: np.ndarray, variance: float) -> Smoother:

@@ -26,6 +26,7 @@ _MOST_COMPONENTS, _MOST_IN_LARGE_SAMPLE = 24, 4
 # A smoother that misses less of the trend than this gains nothing from smoothing around it.
 _REPRODUCED = 0.01
 _BUDGET, _BUDGET_PER_COLUMN = 20, 25  # the most smoothers to explore: each costs a pass over the rows
+_REFINING = 3  # a search that starts from a pilot's result has that budget divided by this
 _SEEDS = 8  # a later search starts from this many of the heaviest
 # A pilot's groups hide some of the shape if they leave this many times the error that their size explains, or if fewer
 # than this many of them stand behind each degree of freedom.
@@ -35,6 +36,8 @@ _PILOT_EXCESS, _GROUPS_PER_FREEDOM = 1.1, 20
 class Trend(NamedTuple):
     values: np.ndarray
     freedom: float  # the parameters that it takes from these rows rather than from a source
+    fit: LocalFit  # with the smoother, gives it at any point
+    smoother: Smoother
 
 
 class Candidate(NamedTuple):
@@ -161,7 +164,7 @@ def average(selector: Selector, ladder: Ladder, y: np.ndarray, trend: Trend | No
         offset = on_rows.error - on_groups.error
         trials = {candidate: t._replace(error=t.error + offset) for candidate, t in found.trials.items()}
         return found._replace(trials=trials, noise=assessor.noise)
-    assessor.search(ladder, found.seeds, 0 if faithful else budget // 3)
+    assessor.search(ladder, found.seeds, 0 if faithful else budget // _REFINING)
     return assessor.average(_MOST_IN_LARGE_SAMPLE)
 
 

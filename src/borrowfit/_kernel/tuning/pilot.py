@@ -8,20 +8,19 @@ import numpy as np
 from borrowfit._kernel.smoothers.space import Space
 from borrowfit._sums.cloud import spatial_order
 
-LARGE_SAMPLE = 20_000
+LARGE_SAMPLE = 20_000  # rows; the most that a whole search is run on
 _ROWS_AT_ONCE = 2**18  # so that Ctrl-C lands
 
 
 class Pilot(NamedTuple):
     space: Space
-    y: np.ndarray
     groups: np.ndarray  # (pilot row, the rows that it stands for)
 
     def means(self, values: np.ndarray) -> np.ndarray:
         return values[self.groups].mean(axis=1)
 
 
-def condense(space: Space, y: np.ndarray) -> Pilot | None:
+def condense(space: Space) -> Pilot | None:
     """Average equal groups of neighbouring rows, or return None for a sample that is small already.
 
     Unlike a subsample, the averages keep the signal-to-noise ratio of all the rows, and so their best bandwidths.
@@ -38,4 +37,4 @@ def condense(space: Space, y: np.ndarray) -> Pilot | None:
     for part in (slice(start, start + step) for start in range(0, len(groups), step)):
         for axis in range(p):
             centres[part, axis] += (points[:, axis][groups[part]] - centres[part, axis, None]).mean(axis=1)
-    return Pilot(replace(space, cloud=space.targets(centres)), y[groups].mean(axis=1), groups)
+    return Pilot(replace(space, cloud=space.targets(centres)), groups)

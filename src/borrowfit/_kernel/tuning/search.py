@@ -13,11 +13,12 @@ from .candidates import SCAN_STEP, WIDEST, Bounds, Scores, Trials
 from .selector import Selector
 from .splits import Fold
 
-_START_LAMBDA = 0.2
+_START_LAMBDA = 0.2  # other levels' weight while the continuous columns are scanned
 # A scan ends at an error that is rising and this many times the best: variance has taken over, and only grows.
 _PAST_THE_BEST = 1.1
 # One bandwidth's trial moves, in SCAN_STEP. The last reaches the bound, where its covariate is smoothed away.
 _MOVES = np.array([-3, -1.5, 1.5, 3, 100])
+_AFTER_PILOT = 0.1  # a coarse precision, since each step then takes passes over a large sample
 
 
 def plain_criterion(selector: Selector) -> Callable[[list[Smoother]], dict[Smoother, float]]:
@@ -96,7 +97,7 @@ def minimise(selector: Selector, degree: int, common: bool) -> Search:
         search.refine(np.log(search.scores.best.bandwidths))
     else:
         rough = minimise(selector.on_pilot(), degree, common)
-        search.refine(np.log(rough.scores.best.bandwidths), precision=0.1)
+        search.refine(np.log(rough.scores.best.bandwidths), precision=_AFTER_PILOT)
     return search
 
 

@@ -46,12 +46,13 @@ class Selector:
 
     @cached_property
     def pilot(self) -> Pilot | None:
-        return condense(self.space, self.y)
+        return condense(self.space)
 
     def on_pilot(self, cv: int | None = None) -> "Selector":
         """A search of a large sample runs on this first, and then refines what it found on the rows themselves."""
         assert self.pilot is not None
-        return replace(self, space=self.pilot.space, y=self.pilot.y, refitted=None, cv=cv, random_state=0, whole=self)
+        y = self.pilot.means(self.y)
+        return replace(self, space=self.pilot.space, y=y, refitted=None, cv=cv, random_state=0, whole=self)
 
     @cached_property
     def splits(self) -> list[Split]:

@@ -60,21 +60,16 @@ def fit_two_step(
 def _both_steps(
     space: Space, response: Response, first: Smoother, second: Smoother, limits: tuple[float, float] | None
 ) -> tuple[np.ndarray, Mixture]:
-    """The first step's values, and the model (2.7) that smooths them."""
-    values = _first_step(space, response.y, response.constraint, first, response.tol)
-    smoothed = LocalFit(space, values, lasting=True)
-    tol = response.tol / 2 * min(1, np.ptp(response.y) / smoothed.spans[0])
-    return values, Mixture((Component(smoothed, second, 1.0),), tol, limits)
-
-
-def _first_step(
-    space: Space, y: np.ndarray, constraint: Constraint | None, smoother: Smoother, tol: float
-) -> np.ndarray:
-    """(2.6), so accurately that its error stays within half of `tol` through the second step."""
-    if smoother.degree or space.kernel.name == "gaussian4":
+    """The first step's values (2.6), and the model (2.7) that smooths them. Each takes half of tol."""
+    y, constraint, tol = response.y, response.constraint, response.tol
+    if first.degree or space.kernel.name == "gaussian4":
+        # Signed weights in the second step can multiply the first step's error.
         tol /= math.sqrt(MAX_INFLATION)
-    if constraint is None:
-        return LocalFit(space, y).predict(smoother, space.cloud, tol / 2)
-    # The projection moves a row by at most the norm of its row of the basis times the norm of the errors.
-    amplification = 1 + math.sqrt(len(y) * np.einsum("ij,ij->i", constraint.basis, constraint.basis).max())
-    return constraint.project(LocalFit(space, y).predict(smoother, space.cloud, tol / 2 / amplification))
+    if constraint is not None:
+        # The projection moves a row by at most the norm of its row of the basis times the norm of the errors.
+        tol /= 1 + math.sqrt(len(y) * np.einsum("ij,ij->i", constraint.basis, constraint.basis).max())
+    plain = LocalFit(space, y).predict(first, space.cloud, tol / 2)
+    values = plain if constraint is None else constraint.project(plain)
+    smoothed = LocalFit(space, values, lasting=True)
+    second_tol = response.tol / 2 * min(1, np.ptp(y) / smoothed.spans[0])
+    return values, Mixture((Component(smoothed, second, 1.0),), second_tol, limits)
