@@ -57,20 +57,6 @@ def test_without_a_source_it_is_the_kernel_regressor():
     np.testing.assert_array_equal(ck.predict(NEW), plain.predict(NEW))
 
 
-def test_a_given_bandwidth_smooths_the_shifted_response():
-    """y* = y − G A T⁻¹ Gᵀ(y − g θ), with A the noise's covariance along G and T the gap's."""
-    rows = draw(150, mean=lambda x, z: x / 2 + 2 * z)
-    coef_covariance = np.array([[0.01, 0.002], [0.002, 0.008]])
-    source = bf.External("y ~ x", {"Intercept": 0.05, "x": 0.45}, cov=coef_covariance)
-    model = bf.CKRegressor("y ~ x + z", external=source, bandwidth=0.5, standardize=False).fit(rows)
-    g, y = np.column_stack([np.ones(150), rows["x"]]), rows["y"].to_numpy()
-    gap = g * (y - g @ source.coef)[:, None]
-    total = 150 * np.cov(gap.T, bias=True) + g.T @ g @ coef_covariance @ g.T @ g
-    shifted = y - g @ np.linalg.solve(g.T @ g, (g.T * model._robust.noise) @ g @ np.linalg.solve(total, gap.sum(0)))
-    dense = smoother_matrix(rows[["x", "z"]].to_numpy(), NEW[["x", "z"]].to_numpy(), 0.5) @ shifted
-    np.testing.assert_allclose(model.predict(NEW), dense, atol=1e-7 * np.ptp(y))
-
-
 def test_a_published_curve_cuts_the_error():
     def cubic(x, z):
         return x**3 / 2 - x + z / 4
@@ -109,10 +95,12 @@ SOURCES = {
 def test_every_kind_of_source_serves(name):
     response, source = SOURCES[name]
     formula, truth = f"{response} ~ x + z + group", {"y": "mean", "event": "risk", "count": "rate"}[response]
-    model = bf.CKRegressor(formula, external=source()).fit(STUDY)
+    model, alone = bf.CKRegressor(formula, external=source()).fit(STUDY), bf.KernelRegressor(formula).fit(STUDY)
     intervals = model.predict_ci(NEW)
     assert model.released_ == []
-    assert error(model, truth) < 1.5 * error(bf.KernelRegressor(formula).fit(STUDY), truth)
+    assert error(model, truth) < 1.5 * error(alone, truth)
+    assert np.abs(model.predict(NEW) - alone.predict(NEW)).max() > 0.02
+    assert intervals["se"].mean() < 0.995 * alone.predict_ci(NEW)["se"].mean()
     assert ((intervals["lower"] < NEW[truth]) & (NEW[truth] < intervals["upper"])).mean() > 0.8
     assert response == "y" or model.predict(NEW.assign(x=NEW["x"] * 5)).min() >= 0
 
@@ -141,9 +129,36 @@ def test_other_kernels_average_too(kernel):
     assert error(model) < 0.15
 
 
-@pytest.mark.parametrize("options", [{"cv": 5}, {"transformer": bf.SIR(2)}, {"bandwidth": "cv"}, {"degree": 1}])
-def test_the_options_apply(options):
-    assert error(bf.CKRegressor("y ~ x + z", external=LINE, **options).fit(STUDY)) < 0.15
+def borrowing_with(**options):
+    model = bf.CKRegressor("y ~ x + z", external=LINE, **options).fit(STUDY)
+    assert error(model) < 0.15
+    return model
+
+
+def test_folds_replace_leaving_one_out():
+    def least_error(**options):
+        return borrowing_with(**options).cv_results_["mean_squared_error"].min()
+
+    assert least_error(random_state=1) == least_error()
+    assert len({least_error(), least_error(cv=5), least_error(cv=5, random_state=1)}) == 3
+
+
+def test_a_transformer_gives_the_columns_that_are_smoothed():
+    model = borrowing_with(transformer=bf.SIR(2))
+    assert model.components_.columns[:2].tolist() == ["bandwidth_u0", "bandwidth_u1"]
+    np.testing.assert_allclose(model.transformer_.directions_, bf.SIR(2).fit(STUDY[["x", "z"]], STUDY["y"]).directions_)
+
+
+def test_cv_chooses_one_smoother():
+    model = borrowing_with(bandwidth="cv")
+    best = model.cv_results_.loc[model.cv_results_["mean_squared_error"].idxmin()]
+    assert model.bandwidth_.tolist() == [best["bandwidth_x"], best["bandwidth_z"]]
+    np.testing.assert_allclose(model.predict(NEW), borrowing_with(bandwidth=model.bandwidth_).predict(NEW))
+
+
+def test_a_given_degree_is_the_only_one_tried():
+    assert set(borrowing_with(degree=1).cv_results_["degree"]) == {1}
+    assert set(borrowing_with().cv_results_["degree"]) == {0, 1, 2}
 
 
 @pytest.mark.parametrize("frequency", [1.5, 12])

@@ -5,34 +5,56 @@ from reference import kernel_matrix, smoother_matrix
 from samples import covariates
 
 import borrowfit as bf
-from borrowfit._kernel.intervals import robust
+from borrowfit._kernel.smoothers.local_fit import LocalFit
+
+
+def row_noise(x, y, h):
+    """Each row's squared leave-one-out residual, over one plus its leverage."""
+    residuals = y - smoother_matrix(x, x, h, 1, leave_out=True) @ y
+    return residuals**2 / (1 + smoother_matrix(x, x, h, 1).diagonal())
+
+
+def local_noise(x, targets, h, noise):
+    """Its mean under the squared kernel in two dimensions, with four more rows of the overall mean."""
+    squares = kernel_matrix(x, targets, h, shifted=False)[0] ** 2
+    return (2 * squares @ noise + 4 * noise.mean()) / (2 * squares.sum(axis=1) + 4)
 
 
 def test_the_interval_is_a_local_quadratics(path):
     x, rng = covariates("normal", 1500, 2), np.random.default_rng(1)
     y, targets = np.sin(x[:, 0]) + rng.normal(size=1500) * np.exp(x[:, 1] / 3), rng.uniform(-1, 1, (600, 2))
-    model = bf.KernelRegressor(bandwidth=0.4, degree=1, standardize=False).fit(x, y)
-    found, h, noise = model.predict_ci(targets), 0.95 * 0.4, model._robust.noise
-    weights, squares = smoother_matrix(x, targets, h, 2), kernel_matrix(x, targets, h, shifted=False)[0] ** 2
-    variance = (2 * squares @ noise + 4 * noise.mean()) / (2 * squares.sum(axis=1) + 4)
+    found, h = bf.KernelRegressor(bandwidth=0.4, degree=1, standardize=False).fit(x, y).predict_ci(targets), 0.95 * 0.4
+    weights, variance = smoother_matrix(x, targets, h, 2), local_noise(x, targets, h, row_noise(x, y, h))
     np.testing.assert_allclose(found["estimate"], weights @ y, atol=1e-7 * np.ptp(y))
     np.testing.assert_allclose(found["se"], np.sqrt(1.1 * variance * (weights**2).sum(axis=1)), rtol=1e-4)
 
 
-def test_the_variance_allows_for_both_studies():
-    """With the gain held fixed, the estimate is ℓᵀy − bᵀW(Gᵀy − Σc), which is linear in y and in the gap."""
-    study = bf.datasets.make_surface("M2", "normal", m=300, random_state=0)
-    source, points = bf.External.from_data("y ~ x", study.external), study.internal[["x", "z"]].to_numpy()
-    model = bf.CKRegressor("y ~ x + z", external=source, bandwidth=0.6, degree=1, standardize=False)
-    made, targets = model.fit(study.internal)._robust, np.array([[0.0, 0.0], [0.5, -0.2]])
-    shift, weights = made.shifted, smoother_matrix(points, targets, 0.57, 2)
-    pull, alone = weights @ shift.basis @ shift.gain, (weights**2).sum(axis=1)
-    # The gap is the noise along G, plus the rest: the covariates' and the source's own error.
-    rest = shift.gap_covariance - np.eye(2)
-    dense = ((weights - pull @ shift.basis.T) ** 2).sum(axis=1) + ((pull @ rest) * pull).sum(axis=1)
-    found = made._variance(np.ones(2), alone, np.column_stack([weights @ shift.basis, [0, 0]]))
-    np.testing.assert_allclose(found, dense, rtol=1e-9)
-    assert (found < alone).all()
+def test_the_estimate_and_its_variance_allow_for_both_studies():
+    """y* = y − G A T⁻¹ Gᵀ(y − g θ), with A the noise's covariance along G and T the gap's."""
+    rng, n, h = np.random.default_rng(0), 150, 0.95 * 0.6
+    x, targets = rng.uniform(-1.7, 1.7, (n, 2)), np.array([[0.0, 0.0], [0.5, -0.2]])
+    y, g = x @ [0.5, 2] + rng.normal(size=n), np.column_stack([np.ones(n), x[:, 0]])
+    coef, coef_covariance = np.array([0.05, 0.45]), np.array([[0.01, 0.002], [0.002, 0.008]])
+    source = bf.External("y ~ x0", {"Intercept": coef[0], "x0": coef[1]}, cov=coef_covariance)
+    model = bf.CKRegressor(external=source, bandwidth=0.6, degree=1, standardize=False, tol=0).fit(x, y)
+    found = model.predict_ci(targets)
+
+    basis, noise = np.linalg.qr(g)[0], row_noise(x, y, h)
+    gaps = basis * (y - g @ coef)[:, None]
+    total = n * np.cov(gaps.T, bias=True) + basis.T @ g @ coef_covariance @ g.T @ basis
+    gain = (basis.T * noise) @ basis @ np.linalg.inv(total)
+    shifted, weights = y - basis @ gain @ gaps.sum(axis=0), smoother_matrix(x, targets, h, 2)
+    np.testing.assert_allclose(model.predict(targets), smoother_matrix(x, targets, 0.6, 1) @ shifted, atol=1e-9)
+    np.testing.assert_allclose(found["estimate"], weights @ shifted, atol=1e-9)
+
+    # With the gain held fixed, the estimate is linear in the noise and in the rest of the gap: the covariates' and the
+    # source's own error. A tenth of the variance without a source stands for bias.
+    pull, alone = weights @ basis @ gain, (weights**2).sum(axis=1)
+    variance = local_noise(x, targets, h, noise)
+    rest = ((pull @ total) * pull).sum(axis=1) - variance * (pull**2).sum(axis=1)
+    dense = variance * (((weights - pull @ basis.T) ** 2).sum(axis=1) + 0.1 * alone) + rest
+    np.testing.assert_allclose(found["se"] ** 2, dense, rtol=1e-9)
+    assert (found["se"] ** 2 < 1.1 * variance * alone).all()
 
 
 @pytest.mark.parametrize("spread", [lambda x: 1, lambda x: np.exp(x)])
@@ -45,6 +67,18 @@ def test_coverage_under_equal_and_unequal_noise(spread):
         covered.append((found["lower"] < np.sin(2 * targets[:, 0])) & (np.sin(2 * targets[:, 0]) < found["upper"]))
     assert 0.93 < np.mean(covered) < 0.985
     assert np.mean(covered, axis=0).min() > 0.88
+
+
+def test_the_noise_is_estimated_only_for_an_interval(monkeypatch):
+    calls, left_out = [], LocalFit.left_out
+    monkeypatch.setattr(LocalFit, "left_out", lambda *args: calls.append(args) or left_out(*args))
+    x = covariates("normal", 100, 2)
+    model = bf.KernelRegressor(bandwidth=0.5).fit(x, x[:, 0])
+    model.predict(x)
+    assert calls == []
+    model.predict_ci(x)
+    model.predict_ci(x)
+    assert len(calls) == 1
 
 
 def test_a_risk_has_width_where_no_event_was_seen():
@@ -67,7 +101,7 @@ def test_intervals_keep_the_index_and_widen_with_the_level():
 
 
 def test_many_covariates_fall_back_on_a_plane():
-    x, covered = covariates("normal", 200, robust._MOST_FOR_QUADRATIC + 1), []
+    x, covered = covariates("normal", 200, 7), []
     for noise in np.random.default_rng(1).normal(size=(10, 200)):
         found = bf.KernelRegressor().fit(x, x[:, 0] + noise).predict_ci(x)
         covered.append((found["lower"] < x[:, 0]) & (x[:, 0] < found["upper"]))
