@@ -1,6 +1,6 @@
 """`KernelRegressor`: from its options and a sample to a fit. `CKRegressor` builds on it."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,12 @@ from .embedding import Training
 from .fitted import FittedKernel
 from .options import check_size, read_bandwidths, read_degree, read_grid, read_rule
 from .smoothers.space import Smoother
-from .tuning.averaging import Averager
 from .tuning.ladder import degrees_for
+from .tuning.search import best_smoother
 from .tuning.selector import Selector
 
 
+@dataclass(eq=False, repr=False)
 class KernelRegressor(FittedKernel):
     """Kernel regression of a response on continuous and categorical covariates.
 
@@ -63,36 +64,20 @@ class KernelRegressor(FittedKernel):
         The covariates whose best bandwidth lies at an end of the range searched.
     """
 
-    def __init__(
-        self,
-        formula: str | None = None,
-        *,
-        bandwidth: Any = "auto",
-        degree: int | str = "auto",
-        kernel: str = "gaussian",
-        cv: Any = None,
-        bandwidth_grid: Any = None,
-        standardize: bool = True,
-        transformer: Any = None,
-        tol: float = 1e-7,
-        random_state: Any = 0,
-        missing: str = "raise",
-        n_threads: int | None = None,
-        progress: bool | str = "auto",
-    ) -> None:
-        self.formula = formula
-        self.bandwidth = bandwidth
-        self.degree = degree
-        self.kernel = kernel
-        self.cv = cv
-        self.bandwidth_grid = bandwidth_grid
-        self.standardize = standardize
-        self.transformer = transformer
-        self.tol = tol
-        self.random_state = random_state
-        self.missing = missing
-        self.n_threads = n_threads
-        self.progress = progress
+    formula: str | None = None
+    _: KW_ONLY
+    bandwidth: Any = "auto"
+    degree: int | str = "auto"
+    kernel: str = "gaussian"
+    cv: Any = None
+    bandwidth_grid: Any = None
+    standardize: bool = True
+    transformer: Any = None
+    tol: float = 1e-7
+    random_state: Any = 0
+    missing: str = "raise"
+    n_threads: int | None = None
+    progress: bool | str = "auto"
 
     def _fit(self, sample: Sample) -> None:
         self._fit_adaptive(sample, None, ())
@@ -105,16 +90,15 @@ class KernelRegressor(FittedKernel):
                 selector = replace(selector, limits=(0.0, np.inf))
             if not selector.space.kernel.positive:
                 # A signed denominator can come near 0, where a ratio of sums has no bound.
-                selector = replace(selector, limits=(self._y.min(), self._y.max()))
-            averager = Averager(
-                selector.keeping_copies_together(), degrees_for(selector.space) if degree is None else (degree,)
-            )
-            fitted = fit_average(averager, self._y, constraint, self._embedding.reading(external_variables))
+                selector = replace(selector, limits=(sample.y.min(), sample.y.max()))
+            degrees = degrees_for(selector.space) if degree is None else (degree,)
+            columns = self._embedding.reading(external_variables)
+            fitted = fit_average(selector.keeping_copies_together(), degrees, constraint, columns)
         elif rule is None:
-            smoother = Smoother(self._given(self.bandwidth, "bandwidth", selector), degree or 0)
-            fitted = fit_single(selector, self._y, smoother, None, constraint)
+            given = read_bandwidths(self.bandwidth, "bandwidth", self._embedding, selector.space)
+            fitted = fit_single(selector, Smoother(given, degree or 0), None, constraint)
         else:
-            fitted = fit_single(selector, self._y, *selector.single(rule, degree or 0), constraint)
+            fitted = fit_single(selector, *best_smoother(selector, degree or 0, rule == "cv-common"), constraint)
         self._keep(fitted)
 
     def _prepare(self, sample: Sample, searching: bool) -> tuple[Selector, int | None]:
@@ -137,10 +121,7 @@ class KernelRegressor(FittedKernel):
         self._embedding, space = training.embed()
         check_size(space.p, degree or 0)
         grid = None if self.bandwidth_grid is None else read_grid(self.bandwidth_grid, self._embedding, space)
-        self._y, self._binary, self._tol = copied(sample.y), sample.binary, tol
+        self._binary = sample.binary
         self._training = None if self.transformer is None else training.detached()
         limits = (0.0, 1.0) if self._binary else None
-        return Selector(training, space, self.cv, grid, self.random_state, tol, limits), degree
-
-    def _given(self, bandwidth: Any, name: str, selector: Selector) -> tuple[float, ...]:
-        return read_bandwidths(bandwidth, name, self._embedding, selector.space)
+        return Selector(space, copied(sample.y), self._training, self.cv, grid, self.random_state, tol, limits), degree
