@@ -149,9 +149,7 @@ def test_a_scrambled_score_equals_its_model(response, family, mean):
     np.testing.assert_allclose(ours.params_, theirs.params_, atol=1e-6)
     np.testing.assert_allclose(ours.cov_, theirs.cov_, atol=1e-7)
     y, fold = STUDY[response].to_numpy(float), np.arange(0, 200, 2)
-    solved = [
-        refitted(bound(s, f"{response} ~ x + z").evidence.subset(fold), y[fold]) for s in (source, model)
-    ]
+    solved = [refitted(bound(s, f"{response} ~ x + z").evidence.subset(fold), y[fold]) for s in (source, model)]
     np.testing.assert_allclose(*solved, atol=1e-8)
 
 
