@@ -204,3 +204,10 @@ def test_intervals_cover(strata, method):
         rejected.append(fit.compatibility_.pvalue < 0.01)
     assert 0.91 < np.mean(covered) < 0.99
     assert np.mean(rejected) < 0.05
+
+
+def test_the_test_counts_every_reference_row(monkeypatch):
+    estimator = model(source(reference=PEOPLE[:3000]))
+    whole = estimator.fit(CASES).compatibility_.table["se"]
+    monkeypatch.setattr("borrowfit._models.glm.columns._PIECE", 256)
+    np.testing.assert_allclose(estimator.fit(CASES).compatibility_.table["se"], whole, rtol=1e-7)

@@ -12,6 +12,7 @@ from borrowfit._cml.nuisance import Nuisance
 from borrowfit._cml.problem import Problem
 from borrowfit._models.glm.influence import influence_of
 from borrowfit._sampling.case_control import Selection
+from borrowfit._sampling.sampling import Sampling
 
 from .identification import unknown_shifts
 from .locate import locate
@@ -47,7 +48,10 @@ class CaseControlProblem(Problem):
         if self.population.observed:
             return self.joint_gap(evidence)[1]
         refit, slope, unknowns = self._refit(evidence)
-        return refit.gap(self.sampling.covariance(refit.influence) + slope @ self._tested_cov @ slope.T, unknowns)
+        rows = self.population.rows
+        # Reference rows were drawn apart from the study's.
+        sampling = self.sampling if rows is self.rows else Sampling(len(rows.x))
+        return refit.gap(sampling.covariance(refit.influence) + slope @ self._tested_cov @ slope.T, unknowns)
 
     def joint_gap(self, evidence: Evidence) -> tuple[np.ndarray, Gap]:
         refit, slope, unknowns = self._refit(evidence)
