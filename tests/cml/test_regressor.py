@@ -255,3 +255,16 @@ def test_what_a_linear_model_lacks_is_refused(study):
     assert not hasattr(model, "predict_proba")
     with pytest.raises(ValueError, match="identity link"):
         model.summary(exponentiate=True)
+
+
+@pytest.mark.parametrize(("written", "term"), [("C(age > 50)", "age > 50"), ("`a:b`", "a:b")])
+def test_a_wald_test_finds_an_expression_or_a_name_with_a_colon(study, written, term):
+    model = bf.CMLRegressor(f"sbp ~ {written}").fit(study.assign(**{"a:b": study.sex}))
+    assert model.wald_test(term) == model.wald_test(model.params_.index[1])
+
+
+def test_a_wald_test_counts_the_terms_that_an_exact_source_pins():
+    rows, formula = bf.datasets.load_nhanes(), "sbp ~ age + sex"
+    exact = bf.External(formula, bf.External.from_data(formula, rows[1500:]).coef, n=np.inf)
+    model = bf.CMLRegressor(formula, external=exact, method="gr", on_conflict="keep").fit(rows[:500])
+    assert model.wald_test(["age", "sex"])[1:] == (2, 0)

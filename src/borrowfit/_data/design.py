@@ -1,5 +1,6 @@
 """The design matrix of a regression, with the columns, order and names that formulaic would give it."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -12,7 +13,7 @@ from borrowfit._native.arrays import stacked
 
 from .coding import Coding, LevelCoding, NumberCoding, learn_coding
 from .columns import listing
-from .factors import Factor, read_factor
+from .factors import Factor
 from .formula import Formula
 from .table import Table
 
@@ -100,9 +101,8 @@ class DesignSpec:
         """The column with this name, or else all those of a factor or an interaction, with or without `C()`."""
         if term in self.names:
             return [term]
-        wanted = sorted(part if part in map(_bare, self.codings) else _read_bare(part) for part in term.split(":"))
-        chosen = (names for factors, names in self.terms.items() if sorted(_bare(f) for f, _ in factors) == wanted)
-        return [name for names in chosen for name in names]
+        labels = {factors: ":".join(factor.name for factor, _ in factors) for factors in self.products if factors}
+        return [name for key, label in labels.items() if _bare(label) == _bare(term) for name in self.terms[key]]
 
     def matrix(self, table: Table, order: Literal["C", "F"] = "C") -> np.ndarray:
         """Return a new float64 array with a column for each of `names`. The rows must be complete."""
@@ -117,14 +117,6 @@ class DesignSpec:
         return stacked(columns, len(table), order)
 
 
-def _bare(factor: Factor) -> str:
-    """What a factor is called without its contrasts."""
-    wrapped = factor.name.startswith("C(") and (factor.tree is None or factor.tree[0] == "column")
-    return factor.variables[0] if wrapped else factor.name
-
-
-def _read_bare(text: str) -> str:
-    try:
-        return _bare(read_factor(text))
-    except ValueError:
-        return text
+def _bare(term: str) -> list[str]:
+    """A term's factors, sorted and without `C()` or its contrasts."""
+    return sorted(re.sub(r"^C\(`?([^,`]+)`?(,.*)?\)$", r"\1", part) for part in term.split(":"))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import chdtrc, ndtr
 
 from borrowfit._data.columns import listing
 from borrowfit._linalg import scales_of
@@ -36,7 +36,9 @@ class Coefficients:
     def test(self, positions: list[int]) -> WaldTest:
         scales = scales_of(self.cov)
         estimate, loadings = self.coef / scales, self.to_terms[positions] * scales
-        return wald_test(estimate, self.cov / np.outer(scales, scales), loadings, np.abs(estimate).max())
+        statistic = wald_test(estimate, self.cov / np.outer(scales, scales), loadings, np.abs(estimate).max()).statistic
+        # Every term counts, even one that exact sources pin.
+        return WaldTest(statistic, len(positions), float(chdtrc(len(positions), statistic)))
 
     def positions(self, terms: list[Any]) -> list[int]:
         if not terms:
