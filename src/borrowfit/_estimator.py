@@ -16,8 +16,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
 
 from ._data import Formula, Rows, Sample, Table, as_table, complete_rows, parse_formula, read_sample
-from ._native.blas import serial_blas
-from ._native.threads import using_threads
+from ._native import serial_blas, using_threads
 from ._progress import showing
 
 _MOST_KEPT_ROWS = 100_000

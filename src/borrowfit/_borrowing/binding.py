@@ -8,9 +8,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.linalg import block_diag
 
-from borrowfit._data import Sample, Table
-from borrowfit._data.columns import listing
-from borrowfit._data.factors import Factor
+from borrowfit._data import Factor, Sample, Table, listing
 from borrowfit._sampling.overlap import part_inside, people_in_both
 from borrowfit._sources.external import External
 from borrowfit._sources.kinds.kind import Bound

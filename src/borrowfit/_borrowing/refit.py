@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 from numpy.polynomial.legendre import leggauss
 
-from borrowfit._data.columns import is_binary
+from borrowfit._data import is_binary
 from borrowfit._models.glm.row_sums import MomentSums
 from borrowfit._models.influence import Influence
-from borrowfit._native.arrays import all_finite
+from borrowfit._native import all_finite
 from borrowfit._sampling.sampling import Sampling
 from borrowfit._sources.equations import Equations, nearest_means
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from borrowfit._borrowing.moments import Moments
+from borrowfit._borrowing import Moments
 from borrowfit._linalg import consecutive
 from borrowfit._models.glm.columns import gram_of
 

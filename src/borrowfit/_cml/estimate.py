@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import block_diag
 
-from borrowfit._borrowing.evidence import Evidence
-from borrowfit._borrowing.gap import combine
+from borrowfit._borrowing import Evidence, combine
 from borrowfit._linalg import scales_of, square_root
 from borrowfit._models.glm.fit import GLMFit
 from borrowfit._models.glm.row_sums import Curvature, row_sums

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from borrowfit._borrowing.gap import Unknowns
+from borrowfit._borrowing import Unknowns
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from borrowfit._borrowing.evidence import Evidence
+from borrowfit._borrowing import Evidence
 from borrowfit._linalg import consecutive
 from borrowfit._models.glm.row_sums import Curvature, row_sums
 

@@ -7,10 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from borrowfit._borrowing.binding import as_sources
-from borrowfit._data import Sample
-from borrowfit._data.columns import as_labels, find_level, listing
-from borrowfit._data.options import check_choice, read_names
+from borrowfit._borrowing import as_sources
+from borrowfit._data import Sample, as_labels, check_choice, find_level, listing, read_names
 from borrowfit._models.glm.families import Family
 from borrowfit._sources.external import External
 

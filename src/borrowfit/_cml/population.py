@@ -5,9 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from borrowfit._borrowing.evidence import Evidence
-from borrowfit._borrowing.moments import Moments
-from borrowfit._borrowing.refit import Refit
+from borrowfit._borrowing import Evidence, Moments, Refit
 from borrowfit._models.glm.columns import curves_of, gram_of, mean_of
 from borrowfit._models.glm.influence import linear_predictor, scores
 from borrowfit._models.glm.row_sums import Curvature, Observations, RowSums, row_sums

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.metaestimators import available_if
 
-from borrowfit._data import Table
-from borrowfit._data.columns import as_numbers, listing
+from borrowfit._data import Table, as_numbers, listing
 from borrowfit._estimator import normal_quantile
 from borrowfit._models.glm.columns import mean_of, pieces_of
 from borrowfit._models.glm.families import Family

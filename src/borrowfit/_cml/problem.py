@@ -6,10 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from borrowfit._borrowing.binding import Binding
-from borrowfit._borrowing.evidence import Evidence
-from borrowfit._borrowing.gap import Gap
-from borrowfit._borrowing.refit import gap_of_means, gap_of_responses
+from borrowfit._borrowing import Binding, Evidence, Gap, gap_of_means, gap_of_responses
 from borrowfit._models.glm.basis import Basis
 from borrowfit._models.glm.columns import curves_of, product
 from borrowfit._models.glm.fit import GLMFit, fit_sample

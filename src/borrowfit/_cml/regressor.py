@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from borrowfit import _progress
-from borrowfit._borrowing.binding import Binding, as_sources, bind
-from borrowfit._data import DesignSpec, Sample, complete_rows
-from borrowfit._data.options import column_name
+from borrowfit._borrowing import Binding, as_sources, bind
+from borrowfit._data import DesignSpec, Sample, column_name, complete_rows
 from borrowfit._models.glm.basis import stable_basis
 from borrowfit._models.glm.families import get_family
 from borrowfit._models.glm.fit import GLMFit

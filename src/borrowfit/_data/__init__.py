@@ -1,23 +1,11 @@
 """Frames, arrays and formulas in; checked float64 arrays out. No other package imports formulaic."""
 
-from .columns import Labels
+from .coding import BasisCoding, Coding, LevelCoding, NumberCoding, learn_coding, values_of
+from .columns import NO_LEVEL, Labels, as_labels, as_numbers, find_level, is_binary, is_polars, listing
 from .covariates import Categorical, CovariateSpec
-from .design import DesignSpec
-from .formula import Formula, parse_formula
+from .design import DesignSpec, Product, crossed, full_rank_products, offset_of
+from .factors import MAX_INTERACTION, QUOTED, Factor, as_python, read_factor
+from .formula import MAX_TERMS, Formula, parse_formula
+from .options import check_choice, column_name, read_count, read_names, read_number
 from .sample import Rows, Sample, complete_rows, read_sample
 from .table import Table, as_table
-
-__all__ = [
-    "Categorical",
-    "CovariateSpec",
-    "DesignSpec",
-    "Formula",
-    "Labels",
-    "Rows",
-    "Sample",
-    "Table",
-    "as_table",
-    "complete_rows",
-    "parse_formula",
-    "read_sample",
-]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from borrowfit._native.arrays import all_finite
+from borrowfit._native import all_finite
 
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 NO_LEVEL = object()

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from borrowfit._native.arrays import copied, stacked
+from borrowfit._native import copied, stacked
 
 from .coding import BasisCoding, Coding, LevelCoding, learn_coding, values_of
 from .columns import Labels, as_labels

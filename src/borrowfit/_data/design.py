@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from borrowfit._native.arrays import stacked
+from borrowfit._native import stacked
 
 from .coding import Coding, LevelCoding, NumberCoding, learn_coding
 from .columns import listing

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.exceptions import DataConversionWarning
 
 from borrowfit._errors import warn
-from borrowfit._native.arrays import all_finite
+from borrowfit._native import all_finite
 
 from .coding import values_of
 from .columns import Column, Labels, as_numbers, is_binary, is_polars, listing, missing_mask, read_column

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from borrowfit._native.arrays import copied
+from borrowfit._native import copied
 
 from .columns import Column, Labels, is_polars, listing, read_column
 

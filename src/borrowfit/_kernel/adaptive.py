@@ -6,14 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from borrowfit._borrowing.constraint import Constraint
+from borrowfit._borrowing import Constraint
 
 from .intervals.robust import Robust
 from .response import Response
-from .smoothers.local_fit import LocalFit
-from .smoothers.mixture import Component, Mixture
-from .smoothers.narrow import Narrow
-from .smoothers.space import Smoother
+from .smoothers import Component, LocalFit, Mixture, Narrow, Smoother
 from .trend import followed_trend
 from .tuning.averaging import Candidate, Trend, average, wide_seeds
 from .tuning.candidates import Trials

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from borrowfit._borrowing.constraint import Constraint
+from borrowfit._borrowing import Constraint
 from borrowfit._data import Sample
 
 from .constrained import Constrained
 from .options import read_bandwidths, read_rule
 from .regressor import KernelRegressor
-from .smoothers.space import Smoother
+from .smoothers import Smoother
 from .two_step.fit import fit_two_step
 from .two_step.search import best_pair
 

@@ -2,13 +2,9 @@
 
 from dataclasses import replace
 
-from borrowfit._borrowing.binding import bind
-from borrowfit._borrowing.constraint import Constraint, constrain
-from borrowfit._borrowing.evidence import Evidence
-from borrowfit._borrowing.gap import Gap
-from borrowfit._borrowing.refit import gap_of_responses
+from borrowfit._borrowing import Constraint, Evidence, Gap, bind, constrain, gap_of_responses
 from borrowfit._data import Sample
-from borrowfit._native.arrays import copied
+from borrowfit._native import copied
 from borrowfit._results.borrower import Borrower
 from borrowfit._sampling.sampling import Sampling
 

@@ -12,7 +12,7 @@ from borrowfit._data import CovariateSpec, Table
 from borrowfit._sums.cloud import Cloud
 from borrowfit._sums.kernels import Kernel
 
-from .smoothers.space import Space
+from .smoothers import Space
 
 _STEP = 1e-5  # in standard deviations: the cube root of machine precision balances truncation against rounding
 

@@ -9,7 +9,7 @@ import pandas as pd
 from borrowfit._data import Table
 from borrowfit._errors import BandwidthWarning, EmptyWindowWarning, warn
 from borrowfit._estimator import Regressor, normal_quantile
-from borrowfit._native.arrays import all_finite
+from borrowfit._native import all_finite
 from borrowfit._summary import Summary
 
 from .adaptive import KernelFit

@@ -11,7 +11,7 @@ import pandas as pd
 from borrowfit._sums.kernels import Kernel
 
 from .embedding import Embedding
-from .smoothers.space import Space
+from .smoothers import Space
 
 RULES = ("auto", "cv", "cv-common")
 _MAX_MOMENTS = 5000  # sums behind one local polynomial: 16 covariates at degree 2, or 98 at degree 1

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from borrowfit._borrowing.constraint import Constraint
+from borrowfit._borrowing import Constraint
 from borrowfit._data import CovariateSpec, Sample
-from borrowfit._native.arrays import copied
+from borrowfit._native import copied
 from borrowfit._sums.kernel_sum import checked_tol
 from borrowfit._sums.kernels import kernel_named
 
@@ -15,7 +15,7 @@ from .adaptive import fit_average, fit_single
 from .embedding import Training
 from .fitted import FittedKernel
 from .options import check_size, read_bandwidths, read_degree, read_grid, read_rule
-from .smoothers.space import Smoother
+from .smoothers import Smoother
 from .tuning.ladder import degrees_for
 from .tuning.search import best_smoother
 from .tuning.selector import Selector

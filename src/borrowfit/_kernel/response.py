@@ -6,12 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from borrowfit._borrowing.constraint import Constraint
+from borrowfit._borrowing import Constraint
 from borrowfit._linalg import clipped_ratio, whitening
 
-from .smoothers.local_fit import LocalFit, row_variances
-from .smoothers.narrow import Narrow
-from .smoothers.space import Smoother
+from .smoothers import LocalFit, Narrow, Smoother, row_variances
 
 VARIANCE_TOL = 100  # times tol: the relative error allowed in a variance
 _MOST_CANCELLED = 0.99  # of a fit's variance, so that some is always left

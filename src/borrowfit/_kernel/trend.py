@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from borrowfit._borrowing.constraint import Constraint
+from borrowfit._borrowing import Constraint
 from borrowfit._linalg import ROUNDING
 
 from .response import Shift
-from .smoothers.local_fit import MAX_INFLATION, LocalFit
-from .smoothers.space import Smoother
+from .smoothers import MAX_INFLATION, LocalFit, Smoother
 from .tuning.averaging import Trend
 from .tuning.ladder import Ladder, degrees_for
 from .tuning.selector import Selector

@@ -1,1 +1,6 @@
 """What depends on the machine: threads, forks and instruction sets."""
+
+from .arrays import all_finite, copied, stacked
+from .blas import serial_blas
+from .cpu import load
+from .threads import current_threads, thread_count, threads_for, using_threads

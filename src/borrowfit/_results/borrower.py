@@ -3,10 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from borrowfit._borrowing.binding import Binding, source_variables
-from borrowfit._borrowing.evidence import Evidence
-from borrowfit._borrowing.gap import Gap
-from borrowfit._borrowing.policy import ConflictPolicy
+from borrowfit._borrowing import Binding, ConflictPolicy, Evidence, Gap, source_variables
 from borrowfit._estimator import Regressor
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc, ndtr
 
-from borrowfit._data.columns import listing
+from borrowfit._data import listing
 from borrowfit._linalg import scales_of
 from borrowfit._models.glm.columns import product
 from borrowfit._wald import WaldTest, wald_test

@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from borrowfit._data import DesignSpec
-from borrowfit._data.options import read_names, read_number
+from borrowfit._data import DesignSpec, read_names, read_number
 from borrowfit._estimator import normal_quantile
 from borrowfit._summary import Summary
 from borrowfit._wald import WaldTest

@@ -13,8 +13,7 @@ import numpy as np
 from scipy import linalg
 from scipy.special import logit
 
-from borrowfit._data import Sample
-from borrowfit._data.columns import as_labels, listing
+from borrowfit._data import Sample, as_labels, listing
 from borrowfit._models.glm.basis import Basis, stable_basis
 
 # Where nothing says otherwise, the prevalence is taken to be around this.

@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from borrowfit._data import Sample
-from borrowfit._data.columns import listing
-from borrowfit._data.options import read_number
+from borrowfit._data import Sample, listing, read_number
 
 
 def part_inside(shared: float | str, name: str, sample: Sample) -> float:

@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from borrowfit._data.columns import listing
-from borrowfit._data.formula import MAX_TERMS, Formula
-from borrowfit._data.options import read_count, read_number
+from borrowfit._data import MAX_TERMS, Formula, listing, read_count, read_number
 
 from .terms.spelling import read_term
 

@@ -8,8 +8,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import pandas as pd
 
-from borrowfit._data import parse_formula
-from borrowfit._data.options import read_number
+from borrowfit._data import parse_formula, read_number
 from borrowfit._models.glm.families import get_family
 
 from .arguments import read_design, read_mapping

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
-from borrowfit._data.columns import listing
+from borrowfit._data import listing
 
 FORMAT = 1
 # Room for the covariance of the most terms that a source may have.

@@ -7,8 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from borrowfit._data import Formula, Table, as_table, complete_rows
-from borrowfit._data.options import read_count
+from borrowfit._data import Formula, Table, as_table, complete_rows, read_count
 
 from .arguments import by_term, read_covariance, read_mapping
 from .report import Report

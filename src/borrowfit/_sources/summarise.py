@@ -4,12 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from borrowfit._data import DesignSpec, as_table, parse_formula, read_sample
-from borrowfit._data.design import offset_of
-from borrowfit._data.factors import QUOTED
+from borrowfit._data import QUOTED, DesignSpec, as_table, offset_of, parse_formula, read_sample
 from borrowfit._models.glm.families import get_family
 from borrowfit._models.glm.fit import fit_glm
-from borrowfit._native.threads import using_threads
+from borrowfit._native import using_threads
 
 # By exact class name: subclasses, such as GLSAR, OrdinalGEE and GLMGam, solve other equations.
 _MODELS = {

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from borrowfit._native.cpu import load
-from borrowfit._native.threads import thread_count, threads_for
+from borrowfit._native import load, thread_count, threads_for
 
 from . import tree as builder
 from .buffers import aligned

@@ -10,8 +10,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, legendre
 from numpy.typing import ArrayLike
 
-from borrowfit._native import cpu
-from borrowfit._native.threads import thread_count
+from borrowfit._native import cpu, thread_count
 
 from .kernels import kernel_named
 

@@ -6,8 +6,7 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from borrowfit._native.cpu import load
-from borrowfit._native.threads import thread_count, threads_for
+from borrowfit._native import load, thread_count, threads_for
 
 from .cloud import Cloud
 from .forecast import announce

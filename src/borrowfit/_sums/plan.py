@@ -7,8 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from borrowfit import _progress
-from borrowfit._native.cpu import load
-from borrowfit._native.threads import threads_for
+from borrowfit._native import load, threads_for
 
 from .cloud import Cloud
 from .direct.merged import MergedPath

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from borrowfit._borrowing.binding import as_sources
+from borrowfit._borrowing import as_sources
 from borrowfit._data import as_table
 from borrowfit._errors import BandwidthWarning, ConflictWarning
 from borrowfit._estimator import KeptRows, Regressor

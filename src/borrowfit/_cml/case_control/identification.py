@@ -7,7 +7,7 @@ reported in just those samples whose noise passes for information on it.
 import numpy as np
 from scipy import linalg
 
-from borrowfit._borrowing.binding import Binding
+from borrowfit._borrowing import Binding
 from borrowfit._cml.population import Population
 from borrowfit._models.glm.columns import triangle_of
 from borrowfit._sources.equations import Equations

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import linalg
 
-from borrowfit._borrowing.evidence import Evidence
+from borrowfit._borrowing import Evidence
 from borrowfit._cml.nuisance import Nuisance
 from borrowfit._cml.population import Population
 from borrowfit._linalg import solve_symmetric

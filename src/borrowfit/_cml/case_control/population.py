@@ -7,12 +7,12 @@ from typing import Any, Self
 import numpy as np
 from scipy.linalg import block_diag
 
-from borrowfit._borrowing.moments import Moments
+from borrowfit._borrowing import Moments
 from borrowfit._cml.constraint_term import RowFunction
 from borrowfit._cml.population import Population
 from borrowfit._models.glm.columns import gram_of, product
 from borrowfit._models.glm.row_sums import Observations, RowSums, row_sums
-from borrowfit._native.arrays import stacked
+from borrowfit._native import stacked
 from borrowfit._sampling.case_control import Selection
 
 

@@ -4,10 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from borrowfit._borrowing.binding import Binding
-from borrowfit._borrowing.evidence import Evidence
-from borrowfit._borrowing.gap import Gap, Unknowns
-from borrowfit._borrowing.refit import Refit
+from borrowfit._borrowing import Binding, Evidence, Gap, Refit, Unknowns
 from borrowfit._cml.nuisance import Nuisance
 from borrowfit._cml.problem import Problem
 from borrowfit._models.glm.influence import influence_of

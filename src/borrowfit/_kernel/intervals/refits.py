@@ -6,8 +6,7 @@ import numpy as np
 
 from borrowfit._data import Table
 from borrowfit._kernel.embedding import Training
-from borrowfit._kernel.smoothers.local_fit import LocalFit
-from borrowfit._kernel.smoothers.space import Smoother, Space
+from borrowfit._kernel.smoothers import LocalFit, Smoother, Space
 from borrowfit._kernel.tuning.splits import canonical_order
 
 _GROUPS = 10

@@ -7,9 +7,7 @@ bench/studies/accuracy.py measures the coverage that these constants give.
 import numpy as np
 
 from borrowfit._kernel.response import VARIANCE_TOL, Response
-from borrowfit._kernel.smoothers.local_fit import LocalFit
-from borrowfit._kernel.smoothers.space import Smoother
-from borrowfit._kernel.smoothers.weights import squares
+from borrowfit._kernel.smoothers import LocalFit, Smoother, squares
 
 from .limits import Interval, student_quantile, symmetric, wilson
 

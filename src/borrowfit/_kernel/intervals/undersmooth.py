@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from borrowfit._kernel.smoothers.local_fit import LocalFit
-from borrowfit._kernel.smoothers.space import Smoother, Space
+from borrowfit._kernel.smoothers import LocalFit, Smoother, Space
 from borrowfit._sums.cloud import Cloud
 from borrowfit._sums.convolution import rho
 

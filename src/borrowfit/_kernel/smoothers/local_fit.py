@@ -6,9 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from borrowfit._native.arrays import stacked
-from borrowfit._native.cpu import load
-from borrowfit._native.threads import threads_for
+from borrowfit._native import load, stacked, threads_for
 from borrowfit._sums.buffers import aligned
 from borrowfit._sums.cloud import Cloud
 from borrowfit._sums.forecast import announce

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from borrowfit._native.cpu import load
-from borrowfit._native.threads import threads_for
+from borrowfit._native import load, threads_for
 from borrowfit._sums.cloud import Cloud
 from borrowfit._sums.request import Request, Sums, terms_up_to
 

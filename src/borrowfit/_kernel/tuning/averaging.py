@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from borrowfit._kernel.smoothers.local_fit import LocalFit, row_variances
-from borrowfit._kernel.smoothers.space import Smoother
+from borrowfit._kernel.smoothers import LocalFit, Smoother, row_variances
 
 from .ladder import Ladder, Node, explore, scan
 from .selector import Selector

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from borrowfit._kernel.smoothers.space import Bandwidths, Smoother, Space
+from borrowfit._kernel.smoothers import Bandwidths, Smoother, Space
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from borrowfit._kernel.smoothers.space import Smoother, Space
+from borrowfit._kernel.smoothers import Smoother, Space
 
 from .candidates import SMALLEST_LAMBDA, WIDEST, Bounds, Scores
 

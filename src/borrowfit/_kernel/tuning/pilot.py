@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from borrowfit._kernel.smoothers.space import Space
+from borrowfit._kernel.smoothers import Space
 from borrowfit._sums.cloud import spatial_order
 
 LARGE_SAMPLE = 20_000  # rows; the most that a whole search is run on

@@ -6,8 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.optimize import minimize
 
-from borrowfit._kernel.smoothers.local_fit import LocalFit
-from borrowfit._kernel.smoothers.space import Smoother
+from borrowfit._kernel.smoothers import LocalFit, Smoother
 
 from .candidates import SCAN_STEP, WIDEST, Bounds, Scores, Trials
 from .selector import Selector

@@ -9,10 +9,9 @@ import pandas as pd
 from sklearn.model_selection import LeaveOneOut, PredefinedSplit
 from sklearn.utils import check_random_state
 
-from borrowfit._borrowing.constraint import Constraint
+from borrowfit._borrowing import Constraint
 from borrowfit._kernel.embedding import Training
-from borrowfit._kernel.smoothers.local_fit import LocalFit
-from borrowfit._kernel.smoothers.space import Bandwidths, Smoother, Space
+from borrowfit._kernel.smoothers import Bandwidths, LocalFit, Smoother, Space
 from borrowfit._sums.forecast import work_per_target
 
 from .candidates import Bounds, Scoring

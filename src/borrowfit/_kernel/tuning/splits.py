@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.model_selection import KFold, ShuffleSplit
 
-from borrowfit._borrowing.constraint import Constraint
-from borrowfit._kernel.smoothers.local_fit import LocalFit
-from borrowfit._kernel.smoothers.space import Space
+from borrowfit._borrowing import Constraint
+from borrowfit._kernel.smoothers import LocalFit, Space
 from borrowfit._sums.cloud import Cloud
 
 from .pilot import LARGE_SAMPLE

@@ -6,14 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from borrowfit._borrowing.constraint import Constraint
+from borrowfit._borrowing import Constraint
 from borrowfit._kernel.adaptive import KernelFit
 from borrowfit._kernel.intervals import undersmooth
 from borrowfit._kernel.response import Response
-from borrowfit._kernel.smoothers.local_fit import MAX_INFLATION, LocalFit
-from borrowfit._kernel.smoothers.mixture import Component, Mixture
-from borrowfit._kernel.smoothers.narrow import Narrow
-from borrowfit._kernel.smoothers.space import Smoother, Space
+from borrowfit._kernel.smoothers import MAX_INFLATION, Component, LocalFit, Mixture, Narrow, Smoother, Space
 from borrowfit._kernel.tuning.candidates import Trials
 from borrowfit._kernel.tuning.selector import Selector
 

@@ -6,9 +6,8 @@ from itertools import product
 
 import numpy as np
 
-from borrowfit._borrowing.constraint import Constraint
-from borrowfit._kernel.smoothers.local_fit import LocalFit
-from borrowfit._kernel.smoothers.space import Bandwidths, Smoother
+from borrowfit._borrowing import Constraint
+from borrowfit._kernel.smoothers import Bandwidths, LocalFit, Smoother
 from borrowfit._kernel.tuning.candidates import SCAN_STEP, Bounds, Scores, Trials
 from borrowfit._kernel.tuning.search import minimise
 from borrowfit._kernel.tuning.selector import Selector

@@ -6,8 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from borrowfit import _progress
-from borrowfit._native import cpu
-from borrowfit._native.threads import current_threads, threads_for
+from borrowfit._native import cpu, current_threads, threads_for
 
 from .families import Family, get_family
 

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from borrowfit._data import Sample
-from borrowfit._data.columns import listing
+from borrowfit._data import Sample, listing
 
 
 def read_columns(columns: Any) -> tuple[str, ...] | None:

@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from borrowfit._data import Formula, Sample, Table
-from borrowfit._data.design import offset_of
-from borrowfit._data.factors import Factor
+from borrowfit._data import Factor, Formula, Sample, Table, offset_of
 from borrowfit._models.glm.families import Family
 from borrowfit._sources.scores import ScoreEquations
 from borrowfit._sources.stored import NUMBER, Form, key_by

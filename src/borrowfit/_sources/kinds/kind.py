@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from borrowfit._data import Sample, Table
-from borrowfit._data.factors import Factor
+from borrowfit._data import Factor, Sample, Table
 from borrowfit._sources.equations import Equations
 from borrowfit._sources.report import Report
 from borrowfit._sources.study import Study

@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from borrowfit._data import Sample, Table, parse_formula
-from borrowfit._data.columns import listing
-from borrowfit._data.factors import Factor
+from borrowfit._data import Factor, Sample, Table, listing, parse_formula
 from borrowfit._models.glm.passes import IDENTITY
 from borrowfit._sources.scores import ScoreEquations
 from borrowfit._sources.stored import INFINITIES, NUMBER, Form, key_by

@@ -10,9 +10,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from borrowfit._data import DesignSpec, Formula, Sample, Table, as_table, parse_formula
-from borrowfit._data.columns import listing
-from borrowfit._data.factors import Factor
+from borrowfit._data import DesignSpec, Factor, Formula, Sample, Table, as_table, listing, parse_formula
 from borrowfit._models.glm.families import get_family
 from borrowfit._sources.scores import ScoreEquations
 from borrowfit._sources.study import Study

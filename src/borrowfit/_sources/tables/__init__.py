@@ -1,5 +1,3 @@
 """A printed table of estimates, read into the arguments of `External`."""
 
 from .reader import read_table
-
-__all__ = ["read_table"]

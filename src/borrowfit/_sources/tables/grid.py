@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from borrowfit._data.columns import is_polars
+from borrowfit._data import is_polars
 
 from .cells import Stored
 

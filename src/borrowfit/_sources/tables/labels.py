@@ -6,9 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from borrowfit._data.columns import listing
-from borrowfit._data.factors import Factor
-from borrowfit._data.formula import Formula
+from borrowfit._data import Factor, Formula, listing
 from borrowfit._sources.terms.spelling import Reading, baseline_levels, read_term
 
 from .cells import REFERENCE

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from borrowfit._data.columns import listing
+from borrowfit._data import listing
 
 from .cells import read_cell
 from .headers import role_of, scale_of

@@ -6,8 +6,7 @@ import warnings
 from numbers import Real
 from typing import Any
 
-from borrowfit._data.formula import Formula, parse_formula
-from borrowfit._data.options import read_number
+from borrowfit._data import Formula, parse_formula, read_number
 from borrowfit._models.glm.families import get_family
 
 from .conventions import check_headers, check_references, expected_convention, settle

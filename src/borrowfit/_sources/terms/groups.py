@@ -11,10 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from borrowfit._data import Table
-from borrowfit._data.columns import NO_LEVEL, as_labels, as_numbers, find_level, listing
-from borrowfit._data.formula import MAX_TERMS
-from borrowfit._data.options import read_number
+from borrowfit._data import MAX_TERMS, NO_LEVEL, Table, as_labels, as_numbers, find_level, listing, read_number
 
 Group = tuple[Any, ...]  # For each `by` column, a level or the lower edge of a band.
 Edges = tuple[float, ...]

@@ -3,8 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from borrowfit._data.coding import LevelCoding
-from borrowfit._data.columns import NO_LEVEL, find_level, listing
+from borrowfit._data import NO_LEVEL, LevelCoding, find_level, listing
 
 
 def with_reference(

@@ -7,9 +7,7 @@ from functools import cache, lru_cache
 from itertools import islice, product
 from typing import Any
 
-from borrowfit._data.columns import listing
-from borrowfit._data.factors import MAX_INTERACTION, QUOTED, Factor, as_python, read_factor
-from borrowfit._data.formula import Formula
+from borrowfit._data import MAX_INTERACTION, QUOTED, Factor, Formula, as_python, listing, read_factor
 
 # Each factor of the term, with the level or basis column named, if any. The intercept has no parts.
 Reading = tuple[tuple[Factor, str | None], ...]

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from borrowfit._native.cpu import load
-from borrowfit._native.threads import threads_for
+from borrowfit._native import load, threads_for
 from borrowfit._sums import tree as builder
 from borrowfit._sums.buffers import aligned
 from borrowfit._sums.cloud import Cloud, pack, spatial_order

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from borrowfit._native.cpu import load
-from borrowfit._native.threads import threads_for
+from borrowfit._native import load, threads_for
 from borrowfit._sums.buffers import aligned, whole_lines
 from borrowfit._sums.cloud import Cloud
 from borrowfit._sums.request import BLOCK_VALUES, Request, Sums, Terms
