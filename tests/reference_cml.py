@@ -4,7 +4,7 @@ import numpy as np
 from scipy import optimize, special, stats
 
 from borrowfit._models.glm.families import get_family
-from borrowfit._models.glm.row_sums import Observations
+from borrowfit._models.glm.sums import Observations
 
 PAIRS = [
     ("gaussian", "identity"),

@@ -12,7 +12,7 @@ from borrowfit._cml.constraint_term import RowFunction, constraint_term
 from borrowfit._cml.population import Population
 from borrowfit._data import as_table, parse_formula, read_sample
 from borrowfit._models.glm.families import get_family
-from borrowfit._models.glm.row_sums import Score, row_sums
+from borrowfit._models.glm.sums import Score, row_sums
 from borrowfit._sources.scores import ScoreEquations
 
 

@@ -13,7 +13,7 @@ from borrowfit._borrowing.binding import bind
 from borrowfit._cml.case_control.population import CaseControlPopulation
 from borrowfit._data import as_table, parse_formula, read_sample
 from borrowfit._models.glm.families import get_family
-from borrowfit._models.glm.row_sums import Observations
+from borrowfit._models.glm.sums import Observations
 from borrowfit._sampling.case_control import Selection
 
 FULL, TRUTH = "y ~ x + z + s", [-1.6, 0.4, 0.4, 0.8]

@@ -12,7 +12,7 @@ from borrowfit._cml.case_control.population import CaseControlPopulation
 from borrowfit._cml.population import Population
 from borrowfit._data import as_table, parse_formula, read_sample
 from borrowfit._models.glm.families import get_family
-from borrowfit._models.glm.row_sums import Observations
+from borrowfit._models.glm.sums import Observations
 from borrowfit._sampling.case_control import Selection
 
 

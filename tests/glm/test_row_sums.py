@@ -8,7 +8,7 @@ from scipy import special
 
 from borrowfit._models.glm import passes as module
 from borrowfit._models.glm.families import get_family
-from borrowfit._models.glm.row_sums import Observations, Score, moment_sums, row_sums
+from borrowfit._models.glm.sums import Observations, Score, moment_sums, row_sums
 from borrowfit._native.machine import cpu_levels
 from borrowfit._native.threads import using_threads
 

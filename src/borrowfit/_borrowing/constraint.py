@@ -8,7 +8,7 @@ from scipy.linalg import block_diag, null_space
 
 from borrowfit._errors import ConvergenceError
 from borrowfit._linalg import whitening
-from borrowfit._models.glm.columns import gram_of, product
+from borrowfit._models.glm import gram_of, product
 
 from .evidence import Evidence
 

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from borrowfit._models.glm.row_sums import MomentSums
+from borrowfit._models.glm import MomentSums
 from borrowfit._sources.kinds.case_control import selected_meat
 
 from .moments import Moments

@@ -14,8 +14,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from borrowfit._linalg import consecutive
-from borrowfit._models.glm.columns import gram_of, pieces_of
-from borrowfit._models.glm.row_sums import MomentSums, Score, moment_sums
+from borrowfit._models.glm import MomentSums, Score, gram_of, moment_sums, pieces_of
 from borrowfit._models.influence import Terms
 from borrowfit._sources.equations import Equations
 

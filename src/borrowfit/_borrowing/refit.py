@@ -9,7 +9,7 @@ import numpy as np
 from numpy.polynomial.legendre import leggauss
 
 from borrowfit._data import is_binary
-from borrowfit._models.glm.row_sums import MomentSums
+from borrowfit._models.glm import MomentSums
 from borrowfit._models.influence import Influence
 from borrowfit._native import all_finite
 from borrowfit._sampling.sampling import Sampling

@@ -5,8 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from borrowfit._errors import ConvergenceError
-from borrowfit._models.glm.columns import pieces_of
-from borrowfit._models.glm.fit import pilot_step
+from borrowfit._models.glm import pieces_of, pilot_step
 from borrowfit._sources.equations import Equations
 
 _MAX_STEPS = 100

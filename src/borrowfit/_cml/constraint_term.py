@@ -7,7 +7,7 @@ import numpy as np
 
 from borrowfit._borrowing import Moments
 from borrowfit._linalg import consecutive
-from borrowfit._models.glm.columns import gram_of
+from borrowfit._models.glm import gram_of
 
 
 @dataclass(frozen=True)

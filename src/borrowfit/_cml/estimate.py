@@ -7,8 +7,7 @@ from scipy.linalg import block_diag
 
 from borrowfit._borrowing import Evidence, combine
 from borrowfit._linalg import scales_of, square_root
-from borrowfit._models.glm.fit import GLMFit
-from borrowfit._models.glm.row_sums import Curvature, row_sums
+from borrowfit._models.glm import Curvature, GLMFit, row_sums
 
 from .objective import Objective, Places
 from .problem import Problem

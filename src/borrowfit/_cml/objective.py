@@ -6,7 +6,7 @@ import numpy as np
 
 from borrowfit._borrowing import Evidence
 from borrowfit._linalg import consecutive
-from borrowfit._models.glm.row_sums import Curvature, row_sums
+from borrowfit._models.glm import Curvature, row_sums
 
 from .constraint_term import places_of
 from .nuisance import Nuisance

@@ -9,7 +9,7 @@ import pandas as pd
 
 from borrowfit._borrowing import as_sources
 from borrowfit._data import Sample, as_labels, check_choice, find_level, listing, read_names
-from borrowfit._models.glm.families import Family
+from borrowfit._models.glm import Family
 from borrowfit._sources.external import External
 
 

@@ -6,9 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from borrowfit._borrowing import Evidence, Moments, Refit
-from borrowfit._models.glm.columns import curves_of, gram_of, mean_of
-from borrowfit._models.glm.influence import linear_predictor, scores
-from borrowfit._models.glm.row_sums import Curvature, Observations, RowSums, row_sums
+from borrowfit._models import glm
 from borrowfit._sources.kinds.case_control import selected_row_sums
 
 from .constraint_term import RowFunction, constraint_term
@@ -21,7 +19,7 @@ class Population:
     With `observed`, the responses stand in for the model's means.
     """
 
-    rows: Observations
+    rows: glm.Observations
     observed: bool = False
 
     @property
@@ -36,7 +34,7 @@ class Population:
         """The population's mean response at each row, and the row's weight w."""
         if self.observed and self.rows.y is not None:
             return self.rows.y, None
-        return mean_of(self.rows.x, psi[: self.rows.x.shape[1]], self.rows.family, self.rows.offset), None
+        return glm.mean_of(self.rows.x, psi[: self.rows.x.shape[1]], self.rows.family, self.rows.offset), None
 
     def refit(self, evidence: Evidence, psi: np.ndarray, start: np.ndarray | None = None) -> Refit:
         mean, weights = self.means(psi)
@@ -50,7 +48,7 @@ class Population:
     def _slope(self, psi: np.ndarray, a: np.ndarray, c: np.ndarray) -> np.ndarray:
         """Σ ∂[w (a μ − c)]/∂ψᵀ."""
         rows = self.rows
-        return a.T @ (rows.x * curves_of(rows.x, psi[: self.width], rows.family, rows.offset, 1.0)[1][:, None])
+        return a.T @ (rows.x * glm.curves_of(rows.x, psi[: self.width], rows.family, rows.offset, 1.0)[1][:, None])
 
     def shifts(self, columns: slice) -> np.ndarray:
         """How the population's linear predictor moves with these parameters of the selection."""
@@ -60,25 +58,27 @@ class Population:
         return True
 
     def sums(
-        self, point: np.ndarray, moments: Moments, *, dispersion: float = 1.0, curvature: Curvature = "observed"
-    ) -> RowSums:
+        self, point: np.ndarray, moments: Moments, *, dispersion: float = 1.0, curvature: glm.Curvature = "observed"
+    ) -> glm.RowSums:
         """The pseudo-likelihood at (ψ, λ₁, θ₁, ...): by the fused pass, if it knows every block."""
         fused = self._fused_sums(point, moments, dispersion=dispersion, curvature=curvature)
         return fused or self.general_sums(point, moments, dispersion, curvature)
 
-    def _fused_sums(self, point: np.ndarray, moments: Moments, **options: Any) -> RowSums | None:
+    def _fused_sums(self, point: np.ndarray, moments: Moments, **options: Any) -> glm.RowSums | None:
         if moments.scores is not None:
-            return row_sums(self.rows, point, moments.scores, **options)
+            return glm.row_sums(self.rows, point, moments.scores, **options)
         n_selected = sum(block.selection is not None for block in moments.blocks)
         if n_selected == 1 and all(block.score is not None for block in moments.blocks):
             return selected_row_sums(self.rows, point, moments.blocks, **options)
         return None
 
-    def general_sums(self, point: np.ndarray, moments: Moments, dispersion: float, curvature: Curvature) -> RowSums:
+    def general_sums(
+        self, point: np.ndarray, moments: Moments, dispersion: float, curvature: glm.Curvature
+    ) -> glm.RowSums:
         """`sums` for any equations. The "expected" curvature changes the likelihood's part alone."""
         k, psi = self.rows.x.shape[1], point[: self.width]
         size = len(self.rows.x) if self.rows.weights is None else self.rows.weights.sum()
-        own = row_sums(self.rows, point[:k], dispersion=dispersion, curvature=curvature)
+        own = glm.row_sums(self.rows, point[:k], dispersion=dispersion, curvature=curvature)
         value, gradient, hessian = own.value, np.pad(own.gradient, (0, len(point) - k)), np.zeros((len(point),) * 2)
         if curvature != "outer":
             hessian[:k, :k] = own.hessian
@@ -89,16 +89,16 @@ class Population:
                 if curvature == "outer":
                     outer = np.zeros((len(piece), self.width))
                     if part.rows.y is not None:
-                        outer[:, :k] = scores(replace(part.rows, weights=None), psi[:k]) / dispersion
+                        outer[:, :k] = glm.scores(replace(part.rows, weights=None), psi[:k]) / dispersion
                 term = constraint_term(piece, point, *part._functions(psi), part.rows.weights, outer, size)
                 value, gradient, hessian = value + term[0], gradient + term[1], hessian + term[2]
-        return RowSums(value, own.pearson, gradient, hessian)
+        return glm.RowSums(value, own.pearson, gradient, hessian)
 
     def part(self, part: slice) -> Self:
         return replace(self, rows=self.rows.part(part))
 
     def _functions(self, psi: np.ndarray) -> tuple[RowFunction, RowFunction | None]:
         """w μ and w, which is None where it is 1."""
-        x, link, eta = self.rows.x, self.rows.family.link, linear_predictor(self.rows, psi)
+        x, link, eta = self.rows.x, self.rows.family.link, glm.linear_predictor(self.rows, psi)
         gradient = x * link.slope(eta)[:, None]
-        return RowFunction(link.mean(eta), gradient, lambda v: gram_of(x, v * link.bend(eta))), None
+        return RowFunction(link.mean(eta), gradient, lambda v: glm.gram_of(x, v * link.bend(eta))), None

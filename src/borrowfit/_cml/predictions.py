@@ -8,9 +8,7 @@ from sklearn.utils.metaestimators import available_if
 
 from borrowfit._data import Table, as_numbers, listing
 from borrowfit._estimator import normal_quantile
-from borrowfit._models.glm.columns import mean_of, pieces_of
-from borrowfit._models.glm.families import Family
-from borrowfit._models.glm.passes import IDENTITY
+from borrowfit._models.glm import IDENTITY, Family, mean_of, pieces_of
 from borrowfit._results.results import Results
 
 

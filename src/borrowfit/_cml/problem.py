@@ -7,12 +7,7 @@ from typing import Self
 import numpy as np
 
 from borrowfit._borrowing import Binding, Evidence, Gap, gap_of_means, gap_of_responses
-from borrowfit._models.glm.basis import Basis
-from borrowfit._models.glm.columns import curves_of, product
-from borrowfit._models.glm.fit import GLMFit, fit_sample
-from borrowfit._models.glm.influence import influence_of, scores
-from borrowfit._models.glm.passes import IDENTITY
-from borrowfit._models.glm.row_sums import Observations, row_sums
+from borrowfit._models import glm
 from borrowfit._sampling.sampling import Sampling
 
 from .nuisance import Nuisance
@@ -23,8 +18,8 @@ from .population import Population
 class Problem:
     """A random sample. The sources' equations hold on `population`."""
 
-    rows: Observations  # On the columns of `basis`.
-    basis: Basis
+    rows: glm.Observations  # On the columns of `basis`.
+    basis: glm.Basis
     terms: tuple[str, ...]  # Those of the basis.
     to_terms: np.ndarray  # From the parameters ψ to the population's coefficients.
     population: Population
@@ -33,7 +28,7 @@ class Problem:
 
     def imposed_on(self, x: np.ndarray, offset: np.ndarray | None) -> Self:
         """With reference rows, which have this design, as the population."""
-        rows = Observations(product(x, self._to_reference), None, self.rows.family, offset)
+        rows = glm.Observations(glm.product(x, self._to_reference), None, self.rows.family, offset)
         return replace(self, population=Population(rows))
 
     @property
@@ -41,14 +36,14 @@ class Problem:
         return self.to_terms
 
     @cached_property
-    def internal(self) -> GLMFit:
-        return fit_sample(self.rows, self.basis, self.terms, self.sandwich)
+    def internal(self) -> glm.GLMFit:
+        return glm.fit_sample(self.rows, self.basis, self.terms, self.sandwich)
 
     @cached_property
     def _curves(self) -> np.ndarray:
         """The internal fit's mean, slope and variance at the population's rows."""
         rows = self.population.rows
-        return curves_of(rows.x, self.internal.coef, rows.family, rows.offset, self.internal.dispersion)
+        return glm.curves_of(rows.x, self.internal.coef, rows.family, rows.offset, self.internal.dispersion)
 
     def at_start(self, psi: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """`state` at the internal fit."""
@@ -85,7 +80,7 @@ class Problem:
         """The gap of the responses, after its covariance with the coefficients, as `combine` takes them."""
         coef = self.internal.coef
         refit = self.population.refit(self.independent(evidence), coef)
-        joint = self.sampling.covariance(influence_of(self.rows, coef), refit.influence)
+        joint = self.sampling.covariance(glm.influence_of(self.rows, coef), refit.influence)
         return joint, refit.gap(joint[len(coef) :, len(coef) :])
 
     @cached_property
@@ -95,11 +90,11 @@ class Problem:
         if not self.sandwich:
             return fit.cov
         # On axes that make the information the identity, so that no unit is lost in rounding.
-        axes = np.linalg.inv(np.linalg.cholesky(-row_sums(rows, fit.coef, curvature="expected").hessian)).T
-        own = axes.T @ row_sums(rows, fit.coef, curvature="outer").hessian @ axes
+        axes = np.linalg.inv(np.linalg.cholesky(-glm.row_sums(rows, fit.coef, curvature="expected").hessian)).T
+        own = axes.T @ glm.row_sums(rows, fit.coef, curvature="outer").hessian @ axes
 
         def terms(part: slice) -> np.ndarray:
-            return product(scores(rows.part(part), fit.coef), axes)
+            return glm.product(glm.scores(rows.part(part), fit.coef), axes)
 
         return axes @ self.sampling.cautious_covariance(terms, own, fit.dispersion * np.eye(len(axes))) @ axes.T
 
@@ -110,7 +105,8 @@ class Problem:
         if not rows.family.has_dispersion:
             return
         centre, constant = rows.y.mean(), np.broadcast_to(1.0, (len(rows.y), 1))
-        spread = row_sums(Observations(constant, rows.y, IDENTITY), np.array([centre])).pearson / len(rows.y)
+        mean_only = glm.Observations(constant, rows.y, glm.IDENTITY)
+        spread = glm.row_sums(mean_only, np.array([centre])).pearson / len(rows.y)
         if internal.dispersion * rows.family.variance(centre) <= 1e-12 * spread + 1e-26 * centre**2:
             raise ValueError(
                 "The residual variance is zero: the model fits the response exactly, so there is nothing to borrow. "

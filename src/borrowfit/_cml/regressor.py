@@ -9,11 +9,7 @@ import numpy as np
 from borrowfit import _progress
 from borrowfit._borrowing import Binding, as_sources, bind
 from borrowfit._data import DesignSpec, Sample, column_name, complete_rows
-from borrowfit._models.glm.basis import stable_basis
-from borrowfit._models.glm.families import get_family
-from borrowfit._models.glm.fit import GLMFit
-from borrowfit._models.glm.passes import pass_nanoseconds
-from borrowfit._models.glm.row_sums import Observations
+from borrowfit._models.glm import GLMFit, Observations, get_family, pass_nanoseconds, stable_basis
 from borrowfit._results.coefficients import Coefficients
 from borrowfit._sampling.case_control import Selection, read_strata
 from borrowfit._sampling.sampling import Sampling

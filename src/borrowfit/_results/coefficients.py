@@ -8,7 +8,7 @@ from scipy.special import chdtrc, ndtr
 
 from borrowfit._data import listing
 from borrowfit._linalg import scales_of
-from borrowfit._models.glm.columns import product
+from borrowfit._models.glm import product
 from borrowfit._wald import WaldTest, wald_test
 
 

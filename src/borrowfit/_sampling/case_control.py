@@ -14,7 +14,7 @@ from scipy import linalg
 from scipy.special import logit
 
 from borrowfit._data import Sample, as_labels, listing
-from borrowfit._models.glm.basis import Basis, stable_basis
+from borrowfit._models.glm import Basis, stable_basis
 
 # Where nothing says otherwise, the prevalence is taken to be around this.
 _USUAL_PREVALENCE = 0.1

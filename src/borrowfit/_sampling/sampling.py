@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from borrowfit._linalg import clipped_ratio, whitening
-from borrowfit._models.glm.columns import gram_of, pieces_of, product
+from borrowfit._models.glm import gram_of, pieces_of, product
 from borrowfit._models.influence import Influence, Terms
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from borrowfit._models.glm.row_sums import Score
+from borrowfit._models.glm import Score
 
 
 class OutcomeSelection(NamedTuple):

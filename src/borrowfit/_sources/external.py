@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from borrowfit._data import parse_formula, read_number
-from borrowfit._models.glm.families import get_family
+from borrowfit._models.glm import get_family
 
 from .arguments import read_design, read_mapping
 from .kinds import coefficients, means

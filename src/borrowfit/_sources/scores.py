@@ -6,11 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from borrowfit._models.glm.basis import stable_basis
-from borrowfit._models.glm.columns import gram_of, mean_of, product
-from borrowfit._models.glm.families import Family
-from borrowfit._models.glm.passes import IDENTITY
-from borrowfit._models.glm.row_sums import Observations, Score, row_sums
+from borrowfit._models import glm
 
 from .equations import CompiledEquations
 
@@ -26,13 +22,13 @@ class ScoreEquations(CompiledEquations):
     """
 
     g: np.ndarray
-    family: Family
+    family: glm.Family
     root: np.ndarray
     offset: np.ndarray | None = None
 
     @classmethod
-    def on(cls, g: np.ndarray, family: Family, terms: tuple[str, ...], offset: np.ndarray | None = None) -> Self:
-        basis = stable_basis(g, terms)
+    def on(cls, g: np.ndarray, family: glm.Family, terms: tuple[str, ...], offset: np.ndarray | None = None) -> Self:
+        basis = glm.stable_basis(g, terms)
         return cls(g, family, np.linalg.cholesky(basis.gram / len(g)).T @ np.linalg.inv(basis.to_terms), offset)
 
     @property
@@ -59,13 +55,13 @@ class ScoreEquations(CompiledEquations):
         return second, second * link.mean(eta) + 2 * first * link.slope(eta) + weight * link.bend(eta)
 
     @property
-    def score(self) -> Score:
-        return Score(self.g, self.family, self.offset)
+    def score(self) -> glm.Score:
+        return glm.Score(self.g, self.family, self.offset)
 
     def sums(self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         """The total and the Jacobian, as the gradient and Hessian of a likelihood for the responses `mu`."""
-        rows = Observations(self.g, np.asarray(mu, float), self.family, self.offset, weights)
-        sums = row_sums(rows, np.ascontiguousarray(theta, float))
+        rows = glm.Observations(self.g, np.asarray(mu, float), self.family, self.offset, weights)
+        sums = glm.row_sums(rows, np.ascontiguousarray(theta, float))
         return sums.gradient, sums.hessian
 
     @cached_property
@@ -76,7 +72,7 @@ class ScoreEquations(CompiledEquations):
 
     def means(self, theta: np.ndarray) -> np.ndarray:
         """`nearest_means`, without forming a and c."""
-        means = mean_of(self.g, theta, self.family, self.offset)
+        means = glm.mean_of(self.g, theta, self.family, self.offset)
         means[self._silent] = np.nan
         return means
 
@@ -90,7 +86,7 @@ class ScoreEquations(CompiledEquations):
 
     def hessian(self, theta: np.ndarray, direction: np.ndarray, mu: np.ndarray, weights: np.ndarray) -> np.ndarray:
         alpha, gamma = self.scalars(theta, 2)
-        return gram_of(self.g, weights * (self.g @ direction) * (alpha * mu - gamma))
+        return glm.gram_of(self.g, weights * (self.g @ direction) * (alpha * mu - gamma))
 
     def guess(self, mu: np.ndarray, theta: np.ndarray, free: np.ndarray) -> np.ndarray:
         theta = np.where(free, 0, theta)
@@ -105,7 +101,7 @@ class ScoreEquations(CompiledEquations):
         # A sample without events has its root at infinity, and Newton's method needs a finite start.
         mean += ((mean == low) * 0.5 - (mean == high) * 0.5) / len(mu)
         level = np.broadcast_to(self.family.link.predictor(mean), len(self))
-        total, jacobian = replace(self, family=IDENTITY).sums(theta, level, None)
+        total, jacobian = replace(self, family=glm.IDENTITY).sums(theta, level, None)
         theta[free] = np.linalg.lstsq(-jacobian[np.ix_(free, free)], total[free], rcond=1e-12)[0]
         return theta
 
@@ -117,4 +113,4 @@ class ScoreEquations(CompiledEquations):
         return replace(self, g=g, offset=None if self.offset is None else self.offset[rows])
 
     def rebased(self, basis: np.ndarray) -> Self:
-        return replace(self, g=product(self.g, basis), root=self.root @ basis)
+        return replace(self, g=glm.product(self.g, basis), root=self.root @ basis)

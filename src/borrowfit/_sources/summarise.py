@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from borrowfit._data import QUOTED, DesignSpec, as_table, offset_of, parse_formula, read_sample
-from borrowfit._models.glm.families import get_family
-from borrowfit._models.glm.fit import fit_glm
+from borrowfit._models.glm import fit_glm, get_family
 from borrowfit._native import using_threads
 
 # By exact class name: subclasses, such as GLSAR, OrdinalGEE and GLMGam, solve other equations.

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from borrowfit._models.glm.families import get_family
-from borrowfit._models.glm.fit import fit_glm
+from borrowfit._models.glm import fit_glm, get_family
 from borrowfit._sources.external import External
 
 _CORRELATION = 0.3

@@ -9,7 +9,7 @@ from scipy import linalg
 
 from borrowfit._borrowing import Binding
 from borrowfit._cml.population import Population
-from borrowfit._models.glm.columns import triangle_of
+from borrowfit._models.glm import triangle_of
 from borrowfit._sources.equations import Equations
 
 # Relative sizes below this are rounding.

@@ -9,7 +9,7 @@ from borrowfit._borrowing import Evidence
 from borrowfit._cml.nuisance import Nuisance
 from borrowfit._cml.population import Population
 from borrowfit._linalg import solve_symmetric
-from borrowfit._models.glm.fit import GLMFit, pilot_step
+from borrowfit._models.glm import GLMFit, pilot_step
 from borrowfit._sampling.case_control import Selection
 from borrowfit._sampling.sampling import Sampling
 

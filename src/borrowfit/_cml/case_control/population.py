@@ -10,8 +10,7 @@ from scipy.linalg import block_diag
 from borrowfit._borrowing import Moments
 from borrowfit._cml.constraint_term import RowFunction
 from borrowfit._cml.population import Population
-from borrowfit._models.glm.columns import gram_of, product
-from borrowfit._models.glm.row_sums import Observations, RowSums, row_sums
+from borrowfit._models.glm import Observations, RowSums, gram_of, product, row_sums
 from borrowfit._native import stacked
 from borrowfit._sampling.case_control import Selection
 

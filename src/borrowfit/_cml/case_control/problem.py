@@ -7,7 +7,7 @@ import numpy as np
 from borrowfit._borrowing import Binding, Evidence, Gap, Refit, Unknowns
 from borrowfit._cml.nuisance import Nuisance
 from borrowfit._cml.problem import Problem
-from borrowfit._models.glm.influence import influence_of
+from borrowfit._models.glm import influence_of
 from borrowfit._sampling.case_control import Selection
 from borrowfit._sampling.sampling import Sampling
 

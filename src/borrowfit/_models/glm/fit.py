@@ -12,7 +12,7 @@ from borrowfit._errors import ConvergenceError, SeparationError
 from .basis import Basis, stable_basis
 from .families import Family
 from .passes import IDENTITY
-from .row_sums import Observations, RowSums, row_sums
+from .sums import Observations, RowSums, row_sums
 
 _MAX_STEPS = 100  # Only ends a fit that fails: near its maximum, Newton's method needs a few.
 _MAX_HALVINGS = 40  # These leave 1e-12 of a step.

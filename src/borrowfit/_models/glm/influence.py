@@ -6,7 +6,7 @@ from borrowfit._models.influence import Influence
 
 from .columns import mean_of
 from .passes import IDENTITY
-from .row_sums import Observations, row_sums
+from .sums import Observations, row_sums
 
 
 def linear_predictor(rows: Observations, coef: np.ndarray) -> np.ndarray:

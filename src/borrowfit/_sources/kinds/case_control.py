@@ -9,10 +9,7 @@ from scipy.linalg import block_diag
 from scipy.special import expit, logit
 
 from borrowfit._data import Sample, Table
-from borrowfit._models.glm.columns import gram_of
-from borrowfit._models.glm.families import get_family
-from borrowfit._models.glm.passes import IDENTITY
-from borrowfit._models.glm.row_sums import Observations, RowSums, Score, row_sums
+from borrowfit._models.glm import IDENTITY, Observations, RowSums, Score, get_family, gram_of, row_sums
 from borrowfit._sources.equations import CompiledEquations, Equations, OutcomeSelection
 from borrowfit._sources.scores import ScoreEquations
 from borrowfit._sources.study import Study

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from borrowfit._data import Factor, Formula, Sample, Table, offset_of
-from borrowfit._models.glm.families import Family
+from borrowfit._models.glm import Family
 from borrowfit._sources.scores import ScoreEquations
 from borrowfit._sources.stored import NUMBER, Form, key_by
 from borrowfit._sources.study import Study

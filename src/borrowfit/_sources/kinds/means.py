@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from borrowfit._data import Factor, Sample, Table, listing, parse_formula
-from borrowfit._models.glm.passes import IDENTITY
+from borrowfit._models.glm import IDENTITY
 from borrowfit._sources.scores import ScoreEquations
 from borrowfit._sources.stored import INFINITIES, NUMBER, Form, key_by
 from borrowfit._sources.study import Study

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from borrowfit._data import DesignSpec, Factor, Formula, Sample, Table, as_table, listing, parse_formula
-from borrowfit._models.glm.families import get_family
+from borrowfit._models.glm import get_family
 from borrowfit._sources.scores import ScoreEquations
 from borrowfit._sources.study import Study
 from borrowfit._sources.summarise import formula_of

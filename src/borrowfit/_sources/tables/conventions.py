@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from borrowfit._models.glm.families import Family
+from borrowfit._models.glm import Family
 
 from .figures import Convention, contradiction
 from .headers import level_of, link_of, scale_of

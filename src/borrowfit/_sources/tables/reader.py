@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any
 
 from borrowfit._data import Formula, parse_formula, read_number
-from borrowfit._models.glm.families import get_family
+from borrowfit._models.glm import get_family
 
 from .conventions import check_headers, check_references, expected_convention, settle
 from .figures import Convention, errors, rounding
