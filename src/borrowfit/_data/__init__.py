@@ -1,9 +1,9 @@
 """Frames, arrays and formulas in; checked float64 arrays out. No other package imports formulaic."""
 
-from .coding import BasisCoding, Coding, LevelCoding, NumberCoding, learn_coding, values_of
-from .columns import NO_LEVEL, Labels, as_labels, as_numbers, find_level, is_binary, is_polars, listing
-from .covariates import Categorical, CovariateSpec
-from .design import DesignSpec, Product, crossed, full_rank_products, offset_of
+from .coding import LevelCoding
+from .columns import NO_LEVEL, as_labels, as_numbers, find_level, is_binary, is_polars, listing
+from .covariates import CovariateSpec
+from .design import DesignSpec, offset_of
 from .factors import MAX_INTERACTION, QUOTED, Factor, as_python, read_factor
 from .formula import MAX_TERMS, Formula, parse_formula
 from .options import check_choice, column_name, read_count, read_names, read_number

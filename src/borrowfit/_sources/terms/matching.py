@@ -9,27 +9,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from borrowfit._data import (
-    MAX_TERMS,
-    NO_LEVEL,
-    BasisCoding,
-    Coding,
-    DesignSpec,
-    Factor,
-    Formula,
-    LevelCoding,
-    NumberCoding,
-    Product,
-    Table,
-    as_labels,
-    crossed,
-    find_level,
-    full_rank_products,
-    is_binary,
-    learn_coding,
-    listing,
-    values_of,
-)
+from borrowfit._data.coding import BasisCoding, Coding, LevelCoding, NumberCoding, learn_coding, values_of
+from borrowfit._data.columns import NO_LEVEL, as_labels, find_level, is_binary, listing
+from borrowfit._data.design import DesignSpec, Product, crossed, full_rank_products
+from borrowfit._data.factors import Factor
+from borrowfit._data.formula import MAX_TERMS, Formula
+from borrowfit._data.table import Table
 
 from .references import with_reference
 from .spelling import Reading, baseline_levels, contrast_hint, is_omitted, read_term, stated_references
