@@ -1,15 +1,17 @@
 """`CKRegressor`: kernel regression constrained by external summaries."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from borrowfit._borrowing import Constraint
+from borrowfit._borrowing import Constraint, Evidence, Gap, bind, constrain, gap_of_responses
 from borrowfit._data import Sample
+from borrowfit._native import copied
+from borrowfit._results.borrower import Borrower
+from borrowfit._sampling.sampling import Sampling
 
-from .constrained import Constrained
 from .options import read_bandwidths, read_rule
 from .regressor import KernelRegressor
 from .smoothers import Smoother
@@ -18,7 +20,7 @@ from .two_step.search import best_pair
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class CKRegressor(Constrained, KernelRegressor):
+class CKRegressor(Borrower, KernelRegressor):
     """Constrained kernel regression (Dai and Shao). It takes the parameters of `KernelRegressor`, and these.
 
     Parameters
@@ -65,6 +67,27 @@ class CKRegressor(Constrained, KernelRegressor):
             raise ValueError("first_bandwidth applies to method='two-step' only. Add that, or remove first_bandwidth.")
         else:
             self._fit_adaptive(sample, self._constraint(sample, exactly=False), self._fit_columns())
+
+    def _constraint(self, sample: Sample, exactly: bool) -> Constraint | None:
+        foreign = [name for name in self._fit_columns() if name not in sample.formula.variables]
+        # Where the data lack the column too, binding gives the better message.
+        if foreign and set(foreign) <= set(sample.table.names):
+            raise ValueError(
+                f"The external model uses {', '.join(map(repr, foreign))}, which this model leaves out. Add it to the "
+                "formula: deleting the term from the external formula is invalid, as the others were adjusted for it."
+            )
+        binding = bind(self.external, sample, self.overlap)
+        if binding is not None and binding.reference is not None:
+            raise ValueError("A reference sample applies to CML only. For another population, use from_predictor.")
+
+        def gap_of(evidence: Evidence) -> Gap:
+            if exactly:
+                # An allowance for the values' error must not excuse those that are imposed exactly.
+                evidence = replace(evidence, uncertainty=evidence.uncertainty.without_allowances())
+            return gap_of_responses(evidence.independent(sample.y), sample.y, Sampling(len(sample.y)))
+
+        binding = self._reconciled(binding, gap_of)
+        return None if binding is None else constrain(binding.evidence, copied(sample.y))
 
     def _notes(self) -> list[str]:
         return [*self._fitted.notes(self._embedding.columns), *self._borrowing_notes()]
