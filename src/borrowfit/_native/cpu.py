@@ -14,5 +14,5 @@ if LEVEL not in cpu_levels():
 
 
 def load(module: str) -> ModuleType:
-    """The build of a hot module, such as ``"_sums.direct"``, for this processor."""
+    """The build of a hot module, such as ``"_sums.direct.pairs"``, for this processor."""
     return importlib.import_module(f"borrowfit.{module}_{LEVEL}")
