@@ -23,6 +23,15 @@ def consecutive(sizes: Iterable[int]) -> list[slice]:
     return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
+def block_diagonal(*blocks: np.ndarray) -> np.ndarray:
+    """SciPy's takes longer than a pass over a small study."""
+    rows, columns = (consecutive(block.shape[axis] for block in blocks) for axis in (0, 1))
+    matrix = np.zeros((rows[-1].stop, columns[-1].stop))
+    for down, across, block in zip(rows, columns, blocks, strict=True):
+        matrix[down, across] = block
+    return matrix
+
+
 def whitening(matrix: np.ndarray, size: float = 0.0) -> Whitening:
     """Of a matrix whose axes are of like scale. `size` is a variance beside which all of it may be rounding."""
     values, vectors = np.linalg.eigh(matrix)

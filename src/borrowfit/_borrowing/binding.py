@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from borrowfit._data import Factor, Sample, Table, listing
+from borrowfit._linalg import block_diagonal
 from borrowfit._sampling.overlap import part_inside, people_in_both
 from borrowfit._sources.external import External
 from borrowfit._sources.kinds.kind import Bound
@@ -44,7 +44,7 @@ class Binding:
             basis[np.ix_(order, order)] = np.linalg.inv(np.linalg.qr(equations.root[:, order], mode="r"))
             bases.append(basis)
         moments = Moments(tuple(block.rebased(basis) for block, basis in zip(self.moments.blocks, bases, strict=True)))
-        to_terms = block_diag(*bases)
+        to_terms = block_diagonal(*bases)
         return Evidence(moments, np.linalg.solve(to_terms, self.coef), self.reported, to_terms, self.uncertainty)
 
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import block_diag, null_space
+from scipy.linalg import null_space
 
 from borrowfit._errors import ConvergenceError
-from borrowfit._linalg import whitening
+from borrowfit._linalg import block_diagonal, whitening
 from borrowfit._models.glm import gram_of, product
 
 from .evidence import Evidence
@@ -134,7 +134,7 @@ def _linearise(
 ) -> Constraint:
     jacobian, _, gram, _ = evidence.moments.sums(theta, y, variance=1.0)
     pieces = (_profile(gram[at, at], jacobian[at, at][:, ~evidence.reported[at]]) for _, at in evidence.moments)
-    combination = block_diag(*pieces)
+    combination = block_diagonal(*pieces)
     values, vectors = np.linalg.eigh(combination.T @ gram @ combination)
     n_repeated = np.count_nonzero(values < _REPEATED) if rank is None else len(values) - rank
     repeated, kept = vectors[:, :n_repeated], vectors[:, n_repeated:]

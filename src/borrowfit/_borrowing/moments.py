@@ -11,9 +11,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import block_diag
 
-from borrowfit._linalg import consecutive
+from borrowfit._linalg import block_diagonal, consecutive
 from borrowfit._models.glm import MomentSums, Score, gram_of, moment_sums, pieces_of
 from borrowfit._models.influence import Terms
 from borrowfit._sources.equations import Equations
@@ -61,7 +60,7 @@ class Moments:
 
     def jacobian(self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         """Σ w_j ∂u_j/∂θᵀ."""
-        return block_diag(*(block.jacobian(theta[columns], mu, weights) for block, columns in self))
+        return block_diagonal(*(block.jacobian(theta[columns], mu, weights) for block, columns in self))
 
     def inverse(self, jacobian: np.ndarray) -> np.ndarray:
         """The pseudo-inverse of each source's block."""

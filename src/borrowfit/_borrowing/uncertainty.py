@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import block_diag
 
+from borrowfit._linalg import block_diagonal
 from borrowfit._sources.report import Report
 
 
@@ -64,13 +64,13 @@ class Uncertainty:
         reports = [s.report.carried(to_terms[at], s.name) for s, at in zip(self.studies, places, strict=True)]
         from_terms, stated = np.linalg.inv(to_terms[both]), [report.stated for report in reports]
         share = (self.overlap - np.outer(self.removed, self.removed) / n_rows)[both]
-        same_study = block_diag(*(np.ones((len(report.coef),) * 2) for report in reports))
+        same_study = block_diagonal(*(np.ones((len(report.coef),) * 2) for report in reports))
         if all(cov is not None for cov in stated) and np.array_equal(share, self.overlap[both] * same_study):
-            sampling = from_terms @ block_diag(*stated) @ from_terms.T
+            sampling = from_terms @ block_diagonal(*stated) @ from_terms.T
         else:
             unit = of_one_person()
             stretches = (r.stretch(unit[at] / r.size, to_terms[at]) for r, at in zip(reports, places, strict=True))
-            stretch = block_diag(*stretches)
+            stretch = block_diagonal(*stretches)
             sampling = stretch @ (unit[both] * share) @ stretch.T
         cov = sampling + (from_terms * np.concatenate([report.extra for report in reports])) @ from_terms.T
         cov /= np.outer(1 - self.removed, 1 - self.removed)[both]

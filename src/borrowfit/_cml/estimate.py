@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from borrowfit._borrowing import Evidence, combine
-from borrowfit._linalg import scales_of, square_root
+from borrowfit._linalg import block_diagonal, scales_of, square_root
 from borrowfit._models.glm import Curvature, GLMFit, row_sums
 
 from .objective import Objective, Places
@@ -32,7 +31,7 @@ def fit_gr(problem: Problem, evidence: Evidence) -> Estimate:
     """Every covariance comes from the rows' influence, so the external variables need not be in the internal model."""
     internal, nuisance, k = problem.internal, problem.nuisance(evidence), len(problem.internal.coef)
     combined, cov = combine(internal.coef, *problem.joint_gap(evidence))
-    to_psi = block_diag(np.eye(k), nuisance.axes)
+    to_psi = block_diagonal(np.eye(k), nuisance.axes)
     psi = np.concatenate([np.zeros(k), nuisance.centre]) + to_psi @ combined
     return Estimate(psi, to_psi @ cov @ to_psi.T, internal.dispersion, internal.n_iter, np.empty(0))
 

@@ -61,7 +61,7 @@ class FittedGLM(Results):
             x = self._design.matrix(table, "F")
             eta, columns = self._linear_predictor(table, x), np.empty((4, len(x)))
             for rows in pieces_of(len(x)):
-                _, se = self._coefficients.combinations(x[rows])
+                se = self._coefficients.errors_of(x[rows])
                 columns[:, rows] = _mean_interval(self._family, eta[rows], se, quantile)
             return tuple(columns)
 

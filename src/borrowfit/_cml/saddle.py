@@ -10,10 +10,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import block_diag, lapack
+from scipy.linalg import lapack
 
 from borrowfit._errors import ConvergenceError
-from borrowfit._linalg import ROUNDING, unit_free_whitener
+from borrowfit._linalg import ROUNDING, block_diagonal, unit_free_whitener
 
 # Lengths are in standard errors. The last step is taken too, so the error left is about this tolerance squared.
 _TOLERANCE = 1e-4
@@ -60,12 +60,12 @@ def natural_scaling(hessian: np.ndarray, n_informed: int, n_parameters: int) -> 
     dual = unit_free_whitener(hessian[n_parameters:, n_parameters:] + carried @ carried.T)
     cross = dual.T @ cross
     primal = unit_free_whitener(information + cross.T @ cross)
-    return Scaling(block_diag(primal, dual), primal.shape[1])
+    return Scaling(block_diagonal(primal, dual), primal.shape[1])
 
 
 def model_noise(hessian: np.ndarray, n_parameters: int) -> np.ndarray:
     """The covariance of the gradient if the model is right, blockdiag(B, L), from the expected Hessian at λ = 0."""
-    return block_diag(-hessian[:n_parameters, :n_parameters], hessian[n_parameters:, n_parameters:])
+    return block_diagonal(-hessian[:n_parameters, :n_parameters], hessian[n_parameters:, n_parameters:])
 
 
 def saddle_inverse(hessian: np.ndarray, scaling: Scaling) -> np.ndarray:

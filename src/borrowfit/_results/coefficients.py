@@ -28,10 +28,10 @@ class Coefficients:
         cov = loadings @ self.cov @ loadings.T
         return loadings @ self.coef, (cov + cov.T) / 2
 
-    def combinations(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each row of `x` times the coefficients, and its standard error."""
+    def errors_of(self, x: np.ndarray) -> np.ndarray:
+        """The standard error of each row of `x` times the coefficients."""
         columns = product(x, self.to_terms)
-        return columns @ self.coef, np.sqrt(np.einsum("ij,ij->i", product(columns, self.cov), columns).clip(0))
+        return np.sqrt(np.einsum("ij,ij->i", product(columns, self.cov), columns).clip(0))
 
     def test(self, positions: list[int]) -> WaldTest:
         scales = scales_of(self.cov)

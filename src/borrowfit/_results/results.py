@@ -71,7 +71,8 @@ class Results(Borrower):
         values = {term: weight for term, weight in values.items() if weight}
         row = np.zeros((1, len(self.params_)))
         row[0, self._positions(list(values))] = list(values.values())
-        columns = wald_columns(*self._coefficients.combinations(row), quantile, exponentiate)
+        fit = self._coefficients
+        columns = wald_columns(row @ fit.to_terms @ fit.coef, fit.errors_of(row), quantile, exponentiate)
         return pd.Series({name: column[0] for name, column in columns.items()})
 
     def wald_test(self, terms: str | Sequence[str]) -> WaldTest:

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import block_diag
 
-from borrowfit._linalg import clipped_ratio, whitening
+from borrowfit._linalg import block_diagonal, clipped_ratio, whitening
 from borrowfit._models.glm import gram_of, pieces_of, product
 from borrowfit._models.influence import Influence, Terms
 
@@ -19,7 +18,7 @@ class Sampling:
     def covariance(self, *influences: Influence) -> np.ndarray:
         """Of all these estimates, one after another."""
         blocks = (np.vstack([influence.terms(rows).T for influence in influences]).T for rows in pieces_of(self.n_rows))
-        bread = block_diag(*(influence.bread for influence in influences))
+        bread = block_diagonal(*(influence.bread for influence in influences))
         return bread @ sum(map(gram_of, blocks)) @ bread.T
 
     def cautious_covariance(self, terms: Terms, own: np.ndarray, working: np.ndarray) -> np.ndarray:

@@ -5,11 +5,11 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from borrowfit._borrowing import Moments
 from borrowfit._cml.constraint_term import RowFunction
 from borrowfit._cml.population import Population
+from borrowfit._linalg import block_diagonal
 from borrowfit._models.glm import Observations, RowSums, gram_of, product, row_sums
 from borrowfit._native import stacked
 from borrowfit._sampling.case_control import Selection
@@ -53,7 +53,7 @@ class CaseControlPopulation(Population):
         if moments.scores is None:
             return None
         own = np.vstack([np.eye(self.rows.x.shape[1], self.width), self.cases, self.controls])
-        axes = block_diag(own, np.eye(len(point) - self.width))
+        axes = block_diagonal(own, np.eye(len(point) - self.width))
         return row_sums(self.rows, axes @ point, moments.scores, strata=self._members, **options).along(axes)
 
     def _counts(self, psi: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

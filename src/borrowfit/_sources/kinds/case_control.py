@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.linalg import block_diag
 from scipy.special import expit, logit
 
 from borrowfit._data import Sample, Table
+from borrowfit._linalg import block_diagonal
 from borrowfit._models.glm import IDENTITY, Observations, RowSums, Score, get_family, gram_of, row_sums
 from borrowfit._sources.equations import CompiledEquations, Equations, OutcomeSelection
 from borrowfit._sources.scores import ScoreEquations
@@ -171,7 +171,7 @@ class CaseControlKind(GLMKind):
                 "rows are cases. Use a source that leaves out the internal rows."
             )
         model, terms, positions = self._score(study.terms, table)
-        model = replace(model, g=np.pad(model.g.T, ((0, 1), (0, 0))).T, root=block_diag(model.root, 1.0))
+        model = replace(model, g=np.pad(model.g.T, ((0, 1), (0, 0))).T, root=block_diagonal(model.root, np.eye(1)))
         equations = CaseControlEquations(model, model.root, np.eye(len(model.root))[-1], self.cases / self.controls)
         # Given the slopes, the printed intercept describes the covariates and hardly the mean, so it is refitted.
         # Imposing it distorts CK, and near zero slopes its error is far from normal, which misleads CML and the test.
