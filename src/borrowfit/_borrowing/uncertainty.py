@@ -62,10 +62,10 @@ class Uncertainty:
         """
         places, both = [np.ix_(s.published, s.published) for s in self.studies], np.ix_(self.published, self.published)
         reports = [s.report.carried(to_terms[at], s.name) for s, at in zip(self.studies, places, strict=True)]
-        from_terms, stated = np.linalg.inv(to_terms[both]), [report.stated for report in reports]
+        from_terms, stated = np.linalg.inv(to_terms[both]), [r.stated for r in reports if r.stated is not None]
         share = (self.overlap - np.outer(self.removed, self.removed) / n_rows)[both]
         same_study = block_diagonal(*(np.ones((len(report.coef),) * 2) for report in reports))
-        if all(cov is not None for cov in stated) and np.array_equal(share, self.overlap[both] * same_study):
+        if len(stated) == len(reports) and np.array_equal(share, self.overlap[both] * same_study):
             sampling = from_terms @ block_diagonal(*stated) @ from_terms.T
         else:
             unit = of_one_person()
