@@ -1,6 +1,6 @@
-"""The intercept under default settings, when one exact external value is off by some internal standard errors.
+"""The source's terms under default settings, when one exact external value is off by some internal standard errors.
 
-The design is the slides' missing covariate, with a random sample of 1,000.
+The design is the slides' missing covariate, with a random sample of 1,000. Errors are over those of the study alone.
 """
 
 import math
@@ -12,29 +12,33 @@ import borrowfit as bf
 
 from .runner import chosen, print_table, read_options, replicate
 
-_SHIFTS = {"none": ("Intercept", 0.0)} | {
-    f"{term} {size:+g}": (term, size) for term in ("Intercept", "x") for size in (-6, -3, -2.5, -2, 2, 2.5, 3, 6, 10)
+_SIZES = (-1000, -6, -4, -3, -2, -1, 1, 2, 2.5, 3, 4, 6, 10)
+# name: (the term, its shift, same_population)
+_SHIFTS = {"none, same population": ("x", 0.0, True), "none": ("x", 0.0, False)} | {
+    f"{term} {size:+g}": (term, size, False) for term in ("Intercept", "x") for size in _SIZES
 }
 
 
-def _trial(rng: np.random.Generator, source: bf.External) -> tuple[float, ...]:
+def _trial(rng: np.random.Generator, source: bf.External) -> np.ndarray:
     study = bf.datasets.make_missing_covariate(random_state=rng)
     model = bf.CMLRegressor(study.formula, family="binomial", external=source).fit(study.data)
-    fit, truth = model.summary().loc["Intercept"], study.coef["Intercept"]
+    fit, truth = model.summary()[:2], study.coef[:2]
     errors = (fit.estimate - truth) ** 2, (fit.internal_estimate - truth) ** 2
-    return *errors, fit.lower <= truth <= fit.upper, bool(model.released_)
+    return np.array([*errors, (fit.lower <= truth) & (truth <= fit.upper), [bool(model.released_)] * 2])
 
 
 def _rows() -> Iterator[dict]:
     options = read_options(__doc__, replicates=1000, named=True)
     large = bf.datasets.make_missing_covariate(1_000_000, random_state=0)
     se = bf.External.from_data("y ~ x", large.data, family="binomial").se * math.sqrt(1000)
-    for name, (term, size) in chosen(_SHIFTS, options):
+    for name, (term, size, same_population) in chosen(_SHIFTS, options):
         coef = large.external.coef + size * se * (se.index == term)
-        source = bf.External("y ~ x", coef, family="binomial", n=math.inf)
+        source = bf.External("y ~ x", coef, family="binomial", n=math.inf, same_population=same_population)
         error, internal_error, coverage, released = replicate(_trial, options, source).mean(axis=0)
-        ratio = error / internal_error
-        yield {"shift": name, "squared error / internal fit's": ratio, "coverage": coverage, "released": released}
+        errors = {
+            f"squared error of {term}": ratio for term, ratio in zip(se.index, error / internal_error, strict=True)
+        }
+        yield {"shift": name, **errors, "lower coverage": coverage.min(), "released": released[0]}
 
 
 if __name__ == "__main__":

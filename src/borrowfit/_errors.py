@@ -2,6 +2,7 @@
 
 import inspect
 import warnings
+from typing import Any
 
 
 def warn(message: str, category: type[Warning]) -> None:
@@ -18,6 +19,8 @@ class ConvergenceError(RuntimeError):
 
 class SeparationError(ValueError):
     """A combination of terms predicts the response perfectly, so some coefficient is infinite."""
+
+    _rows: Any = None  # A mask of those that are predicted perfectly, where only some are.
 
 
 class ConflictError(ValueError):

@@ -67,3 +67,8 @@ def clipped_ratio(part: np.ndarray, whole: Whitening, low: float, high: float) -
     """`part` times the inverse of the whole, with its eigenvalues held between `low` and `high`."""
     shares, axes = np.linalg.eigh(whole.whiten.T @ part @ whole.whiten)
     return (whole.colour @ axes * shares.clip(low, high)) @ (whole.whiten @ axes).T
+
+
+def at_least(covariance: np.ndarray, floor: np.ndarray) -> np.ndarray:
+    """In each direction, the larger of the two."""
+    return covariance + clipped_ratio(floor - covariance, whitening(floor + covariance), 0, 1) @ (floor + covariance)

@@ -1,9 +1,10 @@
 """A list of sources, bound to a sample's rows and still in their own terms."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from itertools import compress
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -11,12 +12,21 @@ from borrowfit._data import Factor, Sample, Table, listing
 from borrowfit._linalg import block_diagonal
 from borrowfit._sampling.overlap import part_inside, people_in_both
 from borrowfit._sources.external import External
-from borrowfit._sources.kinds.kind import Bound
+from borrowfit._sources.kinds.kind import Anatomy, Bound
 from borrowfit._sources.study import same_rows
 
 from .evidence import Evidence
 from .moments import Moments
 from .uncertainty import Sampled, Uncertainty
+
+
+class Reported(NamedTuple):
+    """One source's reported values."""
+
+    at: np.ndarray  # Their places in a gap.
+    level: np.ndarray
+    variables: list[frozenset[str]]
+    trusted: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +39,22 @@ class Binding:
     reported: np.ndarray  # Published and not released.
     uncertainty: Uncertainty
     reference: Table | None
+    anatomy: Anatomy
+    trusted: np.ndarray  # The parameters of sources that sampled the study's own population.
+    # Carries the values over to these rows, where they are not a random part of the study.
+    carry: Callable[["Binding", Evidence], Evidence] | None = None
+
+    @property
+    def reported_labels(self) -> list[tuple[str, str]]:
+        return list(compress(self.labels, self.reported))
+
+    def by_source(self) -> Iterator["Reported"]:
+        """Each source that has values left."""
+        names, kept = np.array([name for name, _ in self.labels]), np.flatnonzero(self.reported)
+        for name in dict.fromkeys(names[kept]):
+            at = np.flatnonzero(names[kept] == name)
+            variables = [self.anatomy.variables[j] for j in kept[at]]
+            yield Reported(at, self.anatomy.level[kept[at]], variables, bool(self.trusted[kept[at[0]]]))
 
     def release(self, labels: list[tuple[str, str]]) -> Self:
         """Treat these terms as unreported."""
@@ -45,7 +71,8 @@ class Binding:
             bases.append(basis)
         moments = Moments(tuple(block.rebased(basis) for block, basis in zip(self.moments.blocks, bases, strict=True)))
         to_terms = block_diagonal(*bases)
-        return Evidence(moments, np.linalg.solve(to_terms, self.coef), self.reported, to_terms, self.uncertainty)
+        evidence = Evidence(moments, np.linalg.solve(to_terms, self.coef), self.reported, to_terms, self.uncertainty)
+        return evidence if self.carry is None else self.carry(self, evidence)
 
 
 def as_sources(external: Any) -> tuple[External, ...]:
@@ -101,7 +128,10 @@ def bind(
     pairs, weights = np.ix_(origins, origins), [bound.weight for bound in bounds]
     people = internal[pairs] + (people - internal)[pairs] * np.minimum.outer(weights, weights)
     moments, uncertainty = Moments(tuple(bound.equations for bound in bounds)), Uncertainty.of(studies, people)
-    return Binding(moments, tuple(labels), coef, uncertainty.published, uncertainty, reference)
+    levels, variables = zip(*(bound.anatomy for bound in bounds), strict=True)
+    anatomy = Anatomy(np.concatenate(levels), sum(variables, ()))
+    trusted = np.repeat([sources[i]._study.trusted for i in origins], [len(bound.terms) for bound in bounds])
+    return Binding(moments, tuple(labels), coef, uncertainty.published, uncertainty, reference, anatomy, trusted)
 
 
 def _bounds(source: External, name: str, sample: Sample, table: Table) -> list[Bound]:

@@ -47,33 +47,31 @@ class GapTest:
     """Wald tests on any subset of the reported terms, which `labels` names."""
 
     def __init__(self, labels: list[tuple[str, str]], gap: Gap) -> None:
-        slope, value, vague = gap.unknowns
-        # The priors are centred on z = 0.
-        back = slope[:, vague] @ value[vague]
-        self.labels, self.to_terms, self.absorbed = labels, gap.to_terms, _FREE_SD * slope[:, ~vague]
-        self.refitted, self.difference = gap.refitted - back, gap.difference - back
-        self.covariance = gap.covariance + slope[:, vague] @ slope[:, vague].T
+        self.labels, self.gap = labels, gap.at_prior()
 
     def without(self, released: tuple[int, ...] = ()) -> WaldTest:
-        kept, size = np.delete(self.to_terms, released, axis=0), np.abs(self.refitted).max()
-        return wald_test(self.difference, self.covariance, kept, size, self.absorbed)
+        gap, kept = self.gap, np.delete(self.gap.to_terms, released, axis=0)
+        return wald_test(
+            gap.difference, gap.covariance, kept, np.abs(gap.refitted).max(), _FREE_SD * gap.unknowns.slope
+        )
 
-    def fewest(self, level: float) -> list[tuple[str, str]]:
+    def fewest(self, level: float, ignored: tuple[int, ...] = ()) -> list[tuple[str, str]]:
         """The smallest set whose release restores agreement, ties going to the smallest statistic."""
-        terms, best = range(len(self.labels)), tuple[int, ...]()
-        while self.without(best).pvalue < level:
+        terms, best = [term for term in range(len(self.labels)) if term not in ignored], tuple[int, ...]()
+        while self.without(ignored + best).pvalue < level:
             size = len(best) + 1
             if math.comb(len(terms), size) <= _MOST_SETS:
                 sets = list(itertools.combinations(terms, size))
             else:
                 sets = [(*best, term) for term in terms if term not in best]
-            best = min(sets, key=lambda released: self.without(released).statistic)
+            best = min(sets, key=lambda released: self.without(ignored + released).statistic)
         return [self.labels[i] for i in best]
 
     def report(self, external: np.ndarray, released: list[tuple[str, str]]) -> Compatibility:
-        se = np.sqrt(np.einsum("ij,jk,ik->i", self.to_terms, self.covariance, self.to_terms).clip(0))
+        gap = self.gap
+        se = np.sqrt(((gap.to_terms @ gap.covariance) * gap.to_terms).sum(axis=1).clip(0))
         with np.errstate(divide="ignore", invalid="ignore"):
-            z = self.to_terms @ self.difference / se
-        columns = {"external": external, "internal": self.to_terms @ self.refitted, "se": se, "z": z}
+            z = gap.to_terms @ gap.difference / se
+        columns = {"external": external, "internal": gap.to_terms @ gap.refitted, "se": se, "z": z}
         columns |= {"pvalue": 2 * ndtr(-np.abs(z)), "released": np.array([label in released for label in self.labels])}
         return Compatibility(*self.without(), self.labels, columns)

@@ -1,6 +1,6 @@
 """The external information as linear equations on a vector of means, and the projection (2.6) onto them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,7 @@ from borrowfit._linalg import block_diagonal, whitening
 from borrowfit._models.glm import gram_of, product
 
 from .evidence import Evidence
+from .gap import Shift
 
 # Two sources' constraints count as one when they correlate above 0.99. Meeting both would multiply the variance of
 # their disagreement by more than 100.
@@ -31,6 +32,7 @@ class Constraint:
     spread: np.ndarray  # The covariance of one row's u, which only several sources need.
     combination: np.ndarray  # (k, r): G = a @ combination.
     jacobian: np.ndarray
+    shift: Shift | None = None  # Its mean has been added to the reported values.
 
     @cached_property
     def basis(self) -> np.ndarray:
@@ -59,6 +61,13 @@ class Constraint:
     def covariance(self) -> np.ndarray:
         """The covariance of Σ c_i that comes from error in the reported values."""
         return self._sensitivity @ self.coef_covariance @ self._sensitivity.T
+
+    @property
+    def shift_covariance(self) -> np.ndarray:
+        """The covariance of Σ c_i that comes from not knowing how far the populations differ."""
+        if self.shift is None:
+            return np.zeros((self.combination.shape[1],) * 2)
+        return self._sensitivity @ self.shift.covariance @ self._sensitivity.T
 
     @cached_property
     def _shared_combination(self) -> np.ndarray:
@@ -115,13 +124,14 @@ class Constraint:
         raise ConvergenceError("No means near the fit meet the external model. Check its family, link and units.")
 
 
-def constrain(evidence: Evidence, y: np.ndarray) -> Constraint:
+def constrain(evidence: Evidence, y: np.ndarray, shift: Shift | None = None) -> Constraint:
+    evidence = evidence if shift is None else evidence.moved(shift.mean)
     theta = evidence.completed(y)
     spread = np.zeros((len(theta),) * 2)
     if len(evidence.moments.blocks) > 1:
         # At the rows' own fit, so that it vanishes between two reports of one model.
         spread = evidence.moments.sums(evidence.refitted(y), y).outer / len(y)
-    return _linearise(evidence, y, theta, evidence.covariance(theta, y), spread)
+    return replace(_linearise(evidence, y, theta, evidence.covariance(theta, y), spread), shift=shift)
 
 
 def _linearise(

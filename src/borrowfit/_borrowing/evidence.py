@@ -23,6 +23,7 @@ class Evidence:
     reported: np.ndarray
     to_terms: np.ndarray
     uncertainty: Uncertainty
+    stated: np.ndarray | None = None  # V, where it is settled and does not follow from `uncertainty`.
 
     def completed(
         self, mu: np.ndarray, weights: np.ndarray | None = None, start: np.ndarray | None = None
@@ -57,6 +58,12 @@ class Evidence:
         coef = (self.coef - shared * self._solve(shared > 0, y, None, None)) / (1 - shared)
         return replace(self, coef=coef, uncertainty=self.uncertainty.without_shared(len(y)))
 
+    def moved(self, change: np.ndarray) -> Self:
+        """With the values of the sources' own people changed by this. Rows that they share with the study stay."""
+        coef = self.coef.copy()
+        coef[self.reported] += change * (1 - self.uncertainty.shared(len(self.moments)))[self.reported]
+        return replace(self, coef=coef)
+
     def covariance(
         self,
         theta: np.ndarray,
@@ -69,6 +76,8 @@ class Evidence:
 
         `weights`, in any scale, make the rows represent the population. `sums` saves a pass, where the caller has them.
         """
+        if self.stated is not None:
+            return self.stated
 
         def of_one_person() -> np.ndarray:
             return _sandwich(self.moments, theta, mu, weights, sums or self.moments.sums(theta, mu, weights, variance))

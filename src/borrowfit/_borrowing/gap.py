@@ -33,23 +33,45 @@ class Gap(NamedTuple):
     own: np.ndarray  # S, the covariance from sampling the study.
     external: np.ndarray  # V, that from the sources.
     unknowns: Unknowns
+    joint: np.ndarray | None = None  # Like S, for the study's own coefficients and then the gap.
+    scale: np.ndarray | None = None  # Of the differences to expect between populations, where S is no guide to them.
+    allowance: np.ndarray | float = 0.0  # Added to V, for values that are to count for less.
 
     @property
     def covariance(self) -> np.ndarray:
-        return self.own + self.external
+        return self.own + self.external + self.allowance
+
+    def at_prior(self) -> "Gap":
+        """With each vague unknown at the centre of its prior, whose spread joins S. The free ones are left."""
+        slope, value, vague = self.unknowns
+        back, own = slope[:, vague] @ value[vague], self.own + slope[:, vague] @ slope[:, vague].T
+        free = Unknowns(slope[:, ~vague], value[~vague], vague[~vague])
+        return self._replace(refitted=self.refitted - back, difference=self.difference - back, own=own, unknowns=free)
 
 
-def combine(coef: np.ndarray, joint: np.ndarray, gap: Gap) -> tuple[np.ndarray, np.ndarray]:
+class Shift(NamedTuple):
+    """What is known of the part of a gap that is a real difference between the populations."""
+
+    mean: np.ndarray
+    covariance: np.ndarray
+
+
+def combine(coef: np.ndarray, gap: Gap, shift: Shift | None = None) -> tuple[np.ndarray, np.ndarray]:
     """Correct the study's own coefficients by their regression on the gap, after Chen and Chen.
 
-    `joint` is the covariance of the coefficients and then the gap, from sampling the study. Return the corrected
-    coefficients followed by the unknowns, and their covariance.
+    Return the corrected coefficients followed by the unknowns, and their covariance.
     """
+    assert gap.joint is not None
     k, unknowns = len(coef), gap.unknowns
-    own, cross = joint[:k, :k], joint[:k, k:]
+    own, cross = gap.joint[:k, :k], gap.joint[:k, k:]
+    difference = gap.difference if shift is None else gap.difference - shift.mean
     gain = solve_symmetric(gap.covariance, cross.T).T
-    move, spread = unknowns.step(gap.difference, gap.covariance)
+    move, spread = unknowns.step(difference, gap.covariance)
     along = np.vstack([-gain @ unknowns.slope, np.eye(len(move))])
     cov = along @ spread @ along.T
     cov[:k, :k] += own - gain @ cross.T
-    return np.concatenate([coef - gain @ gap.difference, unknowns.value]) + along @ move, cov
+    if shift is not None:
+        pull = along @ spread @ solve_symmetric(gap.covariance, unknowns.slope).T
+        pull[:k] += gain
+        cov += pull @ shift.covariance @ pull.T
+    return np.concatenate([coef - gain @ difference, unknowns.value]) + along @ move, cov

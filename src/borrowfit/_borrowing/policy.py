@@ -1,25 +1,45 @@
-"""What to do where the study's data reject the external values."""
+"""How far each source is trusted: what to do about its gap from the study."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import compress
 from numbers import Real
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from borrowfit._errors import ConflictError, ConflictWarning, warn
 
 from .binding import Binding
 from .compatibility import Compatibility, GapTest
-from .evidence import Evidence
-from .gap import Gap
+from .gap import Gap, Shift
+from .shrinkage import estimate_shift, shares_borrowed
 
-POLICIES = ("release", "raise", "keep")
+POLICIES = ("shrink", "release", "raise", "keep")
+# A value that the test rejects no longer counts once less than this share of its gain is taken.
+_SPENT = 0.1
+
+Label = tuple[str, str]
+
+
+class Gaps(Protocol):
+    """A model's gap from the sources. The test may see it more cautiously than the estimate does."""
+
+    @property
+    def discounts(self) -> bool:
+        """Whether the gap that is used may carry an allowance."""
+
+    def tested(self, binding: Binding) -> Gap: ...
+
+    def used(self, binding: Binding) -> Gap: ...
 
 
 class Verdict(NamedTuple):
-    binding: Binding | None  # without the released terms; None if nothing is left
-    compatibility: Compatibility | None
-    released: list[tuple[str, str]]
+    binding: Binding | None  # Without the terms that are now unreported; None if nothing is left.
+    shift: Shift | None  # None if every value that is left is taken as it stands.
+    compatibility: Compatibility
+    released: list[Label]
+    borrowed: dict[Label, float]
+    doubted: set[str]  # The sources that were allowed a shift.
 
 
 @dataclass(frozen=True)
@@ -33,26 +53,33 @@ class ConflictPolicy:
         if not (isinstance(self.level, Real) and 0 < self.level < 1):
             raise ValueError(f"conflict_level must lie strictly between 0 and 1, such as 0.01; got {self.level!r}.")
 
-    def apply(self, binding: Binding | None, gap_of: Callable[[Evidence], Gap]) -> Verdict:
-        if binding is None:
-            return Verdict(None, None, [])
+    def doubts(self, binding: Binding) -> np.ndarray:
+        """A mask of the reported values that are allowed a shift."""
+        return ~binding.trusted[binding.reported] & (self.action == "shrink")
 
-        def test_of(kept: Binding) -> GapTest:
-            return GapTest(list(compress(kept.labels, kept.reported)), gap_of(kept.evidence))
-
-        first = test = test_of(binding)
-        external, released = binding.coef[binding.reported], []
+    def apply(self, binding: Binding, gaps: Gaps) -> Verdict:
+        first = test = GapTest(binding.reported_labels, gaps.tested(binding))
+        external, borrowed = binding.coef[binding.reported], dict.fromkeys(test.labels, 0.0)
+        released: list[Label] = []
         # A gap can depend on the values that it tests, so what is left is tested afresh.
-        while self.action != "keep" and (more := test.fewest(self.level)):
+        while self.action != "keep" and (more := test.fewest(self.level, tuple(np.flatnonzero(self.doubts(binding))))):
             released += more
             binding = binding.release(more)
             if not binding.reported.any():
                 break
-            test = test_of(binding)
+            test = GapTest(binding.reported_labels, gaps.tested(binding))
+        shift, doubted = None, {name for name, _ in compress(binding.reported_labels, self.doubts(binding))}
+        borrowed.update(dict.fromkeys(binding.reported_labels, 1.0))
+        if binding.reported.any() and (doubted or gaps.discounts):
+            gap, sources = gaps.used(binding), list(binding.by_source())
+            shift = estimate_shift(gap, [source for source in sources if not source.trusted]) if doubted else None
+            borrowed.update(zip(test.labels, shares_borrowed(gap, sources, shift).tolist(), strict=True))
+        if doubted and min(borrowed[label] for label in test.labels) < _SPENT:
+            released += [label for label in test.fewest(self.level) if borrowed[label] < _SPENT]
         compatibility = first.report(external, released)
         if released:
             self._object(compatibility, released)
-        return Verdict(binding if binding.reported.any() else None, compatibility, released)
+        return Verdict(binding if binding.reported.any() else None, shift, compatibility, released, borrowed, doubted)
 
     def _object(self, compatibility: Compatibility, released: list[tuple[str, str]]) -> None:
         finding = (
@@ -62,5 +89,5 @@ class ConflictPolicy:
             "CMLRegressor whose rows were sampled on the outcome)."
         )
         if self.action == "raise":
-            raise ConflictError(f"{finding} Correct the source, add heterogeneity, or pass on_conflict='release'.")
-        warn(f"{finding} The fit treats these as unreported; see compatibility_.", ConflictWarning)
+            raise ConflictError(f"{finding} Correct the source, add heterogeneity, or pass on_conflict='shrink'.")
+        warn(f"{finding} The fit sets these aside; see compatibility_.", ConflictWarning)

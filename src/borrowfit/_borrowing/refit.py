@@ -9,6 +9,7 @@ import numpy as np
 from numpy.polynomial.legendre import leggauss
 
 from borrowfit._data import is_binary
+from borrowfit._linalg import at_least
 from borrowfit._models.glm import MomentSums
 from borrowfit._models.influence import Influence
 from borrowfit._native import all_finite
@@ -55,6 +56,13 @@ class Refit:
     def influence(self) -> Influence:
         return Influence(self.evidence.moments.residuals(self.theta, self.mean, self.weights), self.bread)
 
+    @cached_property
+    def spread(self) -> np.ndarray:
+        """The covariance that comes from which rows were drawn, if `mean` is the same function of them."""
+        if self.weights is None:
+            return self.bread @ self.sums.outer @ self.bread.T
+        return Sampling(len(self.mean)).covariance(self.influence)
+
     def gap(self, own: np.ndarray, unknowns: Unknowns | None = None) -> Gap:
         """`own` is its covariance from sampling the study."""
         reported = self.evidence.reported
@@ -77,24 +85,48 @@ def gap_of_means(
     mean, slope, variance = curves
     refit = Refit.to(evidence, mean, variance=variance, x=x, slope=slope)
     noise = refit.sums.carried.T @ coef_covariance @ refit.sums.carried
-    if evidence.moments.linear and np.ptp(variance):
-        # On the scale of a risk or rate, a low estimate brings a low variance. Use the reported values' if larger.
-        null, reported, fitted = evidence.completed(mean), 0.0, 0.0
-        for rows, piece in evidence.moments.pieces():
-            shift = np.nan_to_num(nearest_means(*piece.parts(null)) - nearest_means(*piece.parts(refit.theta)))
-            weight = np.square(shift)
-            reported += (weight * variance_at(mean[rows] + shift)).sum()
-            fitted += (weight * variance[rows]).sum()
-        noise *= max(1, reported / (fitted or 1))
+    noise *= variance_at_reported(refit, variance, variance_at)
     return refit.gap(refit.bread @ (noise + refit.sums.outer) @ refit.bread.T)
 
 
-def gap_of_responses(evidence: Evidence, y: np.ndarray, sampling: Sampling) -> Gap:
-    """For a test that needs no model, since the means are y itself."""
+def variance_at_reported(refit: Refit, variance: np.ndarray, variance_at: Callable[[np.ndarray], np.ndarray]) -> float:
+    """The variance at the reported values over that at the refit, if larger: a low risk or rate has a low variance."""
+    evidence, mean = refit.evidence, refit.mean
+    if not evidence.moments.linear or not np.ptp(variance):
+        return 1.0
+    null, reported, fitted = evidence.completed(mean), 0.0, 0.0
+    for rows, piece in evidence.moments.pieces():
+        shift = np.nan_to_num(nearest_means(*piece.parts(null)) - nearest_means(*piece.parts(refit.theta)))
+        weight = np.square(shift)
+        reported += (weight * variance_at(mean[rows] + shift)).sum()
+        fitted += (weight * variance[rows]).sum()
+    return max(1, reported / (fitted or 1))
+
+
+def off_the_bounds(evidence: Evidence, y: np.ndarray) -> np.ndarray:
+    """With one average row mixed in for each parameter, so that a level without events has a finite refit."""
+    part = 0 if evidence.moments.linear else len(evidence.coef) / len(y)
+    return (y + part * y.mean()) / (1 + part)
+
+
+def plain_gap(evidence: Evidence, y: np.ndarray) -> Gap:
+    """For an estimate that needs no model. Its covariance is that at the refit, however far off the values are."""
+    moments, theta = evidence.moments, evidence.refitted(off_the_bounds(evidence, y))
+    variance = reduce(np.maximum, (_block_variance(block, theta[at], theta[at], y) for block, at in moments))
+    sums = moments.sums(theta, y, None, variance)
+    external = evidence.covariance(theta, y, sums=sums._replace(noise=0 * sums.noise))
+    refit = Refit(evidence, theta, y, None, sums, external)
+    return refit.gap(refit.bread @ at_least(sums.outer, sums.noise) @ refit.bread.T)
+
+
+def gap_of_responses(evidence: Evidence, y: np.ndarray, sampling: Sampling, tails: bool = False) -> Gap:
+    """For a test that needs no model, since the means are y itself. It may allow for unseen `tails`."""
     moments, theta, null = evidence.moments, evidence.refitted(y), evidence.completed(y)
     variance = reduce(np.maximum, (_block_variance(block, theta[at], null[at], y) for block, at in moments))
     at_fit, at_null = moments.sums(theta, y), moments.sums(null, y, None, variance)
     noise = sampling.cautious_covariance(moments.residuals(theta, y), at_fit.outer, at_null.noise)
+    if tails:
+        noise += sampling.unseen_tails(moments.residuals(theta, y), at_fit.outer)
     if not moments.linear:
         # With the Jacobian averaged from the reported values to the refitted ones, this is the score test. A Wald test
         # loses its power as a refitted log odds heads for infinity.

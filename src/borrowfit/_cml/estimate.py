@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from borrowfit._borrowing import Evidence, combine
-from borrowfit._linalg import block_diagonal, scales_of, square_root
-from borrowfit._models.glm import Curvature, GLMFit, row_sums
+from borrowfit._borrowing import Evidence, Gap, Shift, combine
+from borrowfit._linalg import at_least, block_diagonal, scales_of, square_root
+from borrowfit._models.glm import Curvature, GLMFit, Residuals, row_sums
 
 from .objective import Objective, Places
 from .problem import Problem
@@ -27,17 +27,20 @@ class Estimate(GLMFit):
     multipliers: np.ndarray
 
 
-def fit_gr(problem: Problem, evidence: Evidence) -> Estimate:
-    """Every covariance comes from the rows' influence, so the external variables need not be in the internal model."""
+def fit_by_regression(problem: Problem, evidence: Evidence, gap: Gap, shift: Shift | None) -> Estimate:
+    """Correct the study's own fit by the gap, less the part of it that is a real difference."""
     internal, nuisance, k = problem.internal, problem.nuisance(evidence), len(problem.internal.coef)
-    combined, cov = combine(internal.coef, *problem.joint_gap(evidence))
+    combined, cov = combine(internal.coef, gap, shift)
     to_psi = block_diagonal(np.eye(k), nuisance.axes)
     psi = np.concatenate([np.zeros(k), nuisance.centre]) + to_psi @ combined
     return Estimate(psi, to_psi @ cov @ to_psi.T, internal.dispersion, internal.n_iter, np.empty(0))
 
 
-def fit_cml(problem: Problem, evidence: Evidence, plugin: bool) -> Estimate:
-    """Solve for (ψ, θ, λ), starting at the internal fit. With `plugin`, the reported values are held fixed."""
+def fit_cml(problem: Problem, evidence: Evidence, plugin: bool, allowance: np.ndarray | float = 0.0) -> Estimate:
+    """Solve for (ψ, θ, λ), starting at the internal fit. With `plugin`, the reported values are held fixed.
+
+    `allowance` is added to V.
+    """
     (n, k), family, internal = problem.rows.x.shape, problem.rows.family, problem.internal
     evidence = problem.independent(evidence)
     nuisance, dispersion = problem.nuisance(evidence), internal.dispersion
@@ -48,7 +51,7 @@ def fit_cml(problem: Problem, evidence: Evidence, plugin: bool) -> Estimate:
     at = Places.of(k, evidence.reported, nuisance)
     point, scaling, cov, n_iter = at.point(internal.coef, nuisance), None, np.empty(0), 0
     for rounds_left in reversed(range(_MAX_ROUNDS if n < _ONE_ROUND_FROM else 1)):
-        last, cov = cov, evidence.covariance(theta, mean, variance, weights)
+        last, cov = cov, evidence.covariance(theta, mean, variance, weights) + allowance
         if not family.has_dispersion and np.array_equal(cov, last):
             break
         root = _root(cov)
@@ -72,9 +75,14 @@ def fit_cml(problem: Problem, evidence: Evidence, plugin: bool) -> Estimate:
 
     assert scaling is not None
     multipliers, point[at.multipliers] = evidence.to_terms @ point[at.multipliers], 0
-    curvature: Curvature = "observed" if problem.sandwich else "expected"
+    curvature: Curvature = "expected" if problem.cov_type == "model" else "observed"
     hessian = objective(point, curvature).hessian
-    noise = objective(point, "outer").hessian if problem.sandwich else model_noise(hessian, at.multipliers.start)
+    if problem.cov_type == "model":
+        noise = model_noise(hessian, at.multipliers.start)
+    else:
+        noise = objective(point, "outer").hessian
+    if problem.cov_type == "auto":
+        noise[at.beta, at.beta] += _small_sample_noise(problem, point[at.beta]) / objective.dispersion**2
     if plugin:
         # The δ method: an error in the reported values moves the gradient, and nothing takes it up.
         point[at.delta] = 0
@@ -83,6 +91,13 @@ def fit_cml(problem: Problem, evidence: Evidence, plugin: bool) -> Estimate:
         noise += pull @ pull.T
     bread = objective.estimate.axes @ saddle_inverse(hessian, scaling)
     return Estimate(objective.estimate(point), bread @ noise @ bread.T, dispersion, n_iter, multipliers)
+
+
+def _small_sample_noise(problem: Problem, beta: np.ndarray) -> np.ndarray:
+    """What `cov_type="auto"` adds to the outer products of the likelihood's scores, at unit dispersion."""
+    sums, plain = Residuals.of(problem.rows, beta).sums(), row_sums(problem.rows, beta, curvature="outer").hessian
+    scales = np.outer(*[scales_of(sums.outer + sums.noise)] * 2)
+    return at_least(plain / scales, (sums.outer + sums.noise) / scales) * scales - plain
 
 
 def _root(cov: np.ndarray) -> np.ndarray:

@@ -27,7 +27,7 @@ def _has_reference(external: Any) -> bool:
 
 def check_method(method: Any, cov_type: Any, external: Any, proxies: Any) -> None:
     check_choice(method, "method", ("cml", "plugin", "gr"))
-    check_choice(cov_type, "cov_type", ("model", "sandwich"))
+    check_choice(cov_type, "cov_type", ("auto", "model", "sandwich"))
     if method == "gr" and proxy_names(proxies):
         raise ValueError("proxies does not apply to method='gr', which assumes nothing about them. Leave it out.")
     if method == "gr" and _has_reference(external):
@@ -94,4 +94,6 @@ def known_prevalence(prevalence: Any, strata: str | None, sample: Sample) -> Ext
             )
         # As text, the labels that pd.cut gives are levels of the column, and not bands to cut it into.
         prevalence = {key if isinstance(key, Real) else str(key): value for key, value in values.items()}
-    return External.from_means(response_name(sample), prevalence, by=strata, n=math.inf, name="prevalence")
+    return External.from_means(
+        response_name(sample), prevalence, by=strata, n=math.inf, same_population=True, name="prevalence"
+    )

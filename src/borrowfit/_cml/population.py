@@ -36,9 +36,12 @@ class Population:
             return self.rows.y, None
         return glm.mean_of(self.rows.x, psi[: self.rows.x.shape[1]], self.rows.family, self.rows.offset), None
 
-    def refit(self, evidence: Evidence, psi: np.ndarray, start: np.ndarray | None = None) -> Refit:
+    def refit(
+        self, evidence: Evidence, psi: np.ndarray, start: np.ndarray | None = None, dispersion: float = 1.0
+    ) -> Refit:
         mean, weights = self.means(psi)
-        return Refit.to(evidence, mean, weights, 0.0 if self.observed else self.rows.family.variance(mean), start)
+        variance = 0.0 if self.observed else dispersion * self.rows.family.variance(mean)
+        return Refit.to(evidence, mean, weights, variance, start)
 
     def slope(self, refit: Refit, psi: np.ndarray) -> np.ndarray:
         """Of the gap in ψ."""

@@ -16,9 +16,25 @@ class FittedGLM(Results):
     family: str
     _family: Family
     _offset: str | None
+    _unseen: list[str]  # The terms of levels without events.
 
     def _describe(self) -> str:
         return f"{self._family.name.capitalize()} model with the {self._family.link.name} link"
+
+    def _borrowing_notes(self) -> list[str]:
+        notes = super()._borrowing_notes()
+        if self._unseen:
+            notes.append(
+                f"The value of {listing(self._unseen)} is mainly the source's, since the response never varies in such "
+                "rows of yours. For the study's own estimate, half an event (or non-event) was added to them."
+            )
+        restored = [term for term, hidden in zip(self.params_.index, self._internal.withheld, strict=True) if hidden]
+        if restored := [term for term in restored if term not in self._withheld and self._doubted]:
+            notes.append(
+                f"The value of {listing(restored)} is the source's, and so are absolute risks: a case-control sample "
+                "cannot check them."
+            )
+        return notes
 
     def _check_ratios(self) -> None:
         if (link := self._family.link.name) not in ("logit", "log", "cloglog"):

@@ -1,17 +1,24 @@
-"""The study, fitted alone, and its gap from the sources. Every way of borrowing starts from these."""
+"""The study, fitted alone. Every way of borrowing starts from it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from itertools import compress
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from borrowfit._borrowing import Binding, Evidence, Gap, gap_of_means, gap_of_responses
+from borrowfit._borrowing import Binding, Evidence
+from borrowfit._errors import SeparationError
 from borrowfit._models import glm
 from borrowfit._sampling.sampling import Sampling
 
 from .nuisance import Nuisance
 from .population import Population
+
+
+class Separation(NamedTuple):
+    directions: np.ndarray  # Of the coefficients, in which the study alone has no estimate.
+    error: SeparationError  # To raise unless a source supplies them.
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +31,20 @@ class Problem:
     to_terms: np.ndarray  # From the parameters ψ to the population's coefficients.
     population: Population
     sampling: Sampling
-    sandwich: bool
+    cov_type: str
+    separation: Separation | None = field(default=None, kw_only=True)
+
+    has_unknowns = False  # Parameters besides the coefficients.
+
+    @property
+    def represents_population(self) -> bool:
+        """Whether the sources' models can be refitted to the responses as they stand."""
+        return self.population.rows is self.rows and not self.has_unknowns
+
+    def with_response(self, y: np.ndarray) -> Self:
+        rows = replace(self.rows, y=y)
+        population = replace(self.population, rows=rows) if self.population.rows is self.rows else self.population
+        return replace(self, rows=rows, population=population)
 
     def imposed_on(self, x: np.ndarray, offset: np.ndarray | None) -> Self:
         """With reference rows, which have this design, as the population."""
@@ -37,21 +57,35 @@ class Problem:
 
     @cached_property
     def internal(self) -> glm.GLMFit:
-        return glm.fit_sample(self.rows, self.basis, self.terms, self.sandwich)
+        return replace(self._fit, cov=self.residuals.covariance()) if self.cov_type == "auto" else self._fit
 
     @cached_property
-    def _curves(self) -> np.ndarray:
+    def _fit(self) -> glm.GLMFit:
+        return glm.fit_sample(self.rows, self.basis, self.terms, sandwich=self.cov_type == "sandwich")
+
+    @cached_property
+    def residuals(self) -> glm.Residuals:
+        return glm.Residuals.of(self.rows, self._fit.coef)
+
+    @property
+    def noise_dispersion(self) -> float:
+        """By which the family's variance is scaled."""
+        return self.residuals.dispersion if self.cov_type == "auto" else self._fit.dispersion
+
+    @cached_property
+    def curves(self) -> np.ndarray:
         """The internal fit's mean, slope and variance at the population's rows."""
         rows = self.population.rows
-        return glm.curves_of(rows.x, self.internal.coef, rows.family, rows.offset, self.internal.dispersion)
+        return glm.curves_of(rows.x, self.internal.coef, rows.family, rows.offset, self.noise_dispersion)
 
     def at_start(self, psi: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """`state` at the internal fit."""
-        return self._curves[0], self._curves[2], None
+        return self.curves[0], self.curves[2], None
 
     def state(self, psi: np.ndarray, dispersion: float) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """The mean, the response's variance and the weight at each of the population's rows."""
         mean, weights = self.population.means(psi)
+        dispersion = dispersion if self.rows.family.has_dispersion else self.noise_dispersion
         return mean, dispersion * self.rows.family.variance(mean), weights
 
     def independent(self, evidence: Evidence) -> Evidence:
@@ -65,40 +99,16 @@ class Problem:
         """A mask of the terms that the design hides and the sources do not restore."""
         return np.zeros(len(self.to_terms), bool)
 
-    def tested_gap(self, evidence: Evidence) -> Gap:
-        """As the compatibility test sees it."""
-        self._refuse_exact_fit()
-        evidence, family, dispersion = self.independent(evidence), self.rows.family, self.internal.dispersion
-        if self.population.observed:
-            return gap_of_responses(evidence, self.population.means(self.internal.coef)[0], self.sampling)
-        x = self.population.rows.x
-        return gap_of_means(
-            evidence, x, self._curves, lambda mean: dispersion * family.variance(mean), self._tested_cov
-        )
+    def unseen_terms(self, names: tuple[str, ...]) -> list[str]:
+        """The population's terms that the study alone cannot estimate, for want of events."""
+        if self.separation is None:
+            return []
+        k = len(self.terms)
+        errors = np.sqrt(np.einsum("ij,jk,ik->i", self.to_terms[:, :k], self.internal.cov, self.to_terms[:, :k]))
+        moves = np.abs(self.to_terms[:, :k] @ self.separation.directions).max(axis=1) / np.maximum(errors, 1e-300)
+        return list(compress(names, moves > 1e-6 * moves.max()))
 
-    def joint_gap(self, evidence: Evidence) -> tuple[np.ndarray, Gap]:
-        """The gap of the responses, after its covariance with the coefficients, as `combine` takes them."""
-        coef = self.internal.coef
-        refit = self.population.refit(self.independent(evidence), coef)
-        joint = self.sampling.covariance(glm.influence_of(self.rows, coef), refit.influence)
-        return joint, refit.gap(joint[len(coef) :, len(coef) :])
-
-    @cached_property
-    def _tested_cov(self) -> np.ndarray:
-        """Of the coefficients."""
-        rows, fit = self.rows, self.internal
-        if not self.sandwich:
-            return fit.cov
-        # On axes that make the information the identity, so that no unit is lost in rounding.
-        axes = np.linalg.inv(np.linalg.cholesky(-glm.row_sums(rows, fit.coef, curvature="expected").hessian)).T
-        own = axes.T @ glm.row_sums(rows, fit.coef, curvature="outer").hessian @ axes
-
-        def terms(part: slice) -> np.ndarray:
-            return glm.product(glm.scores(rows.part(part), fit.coef), axes)
-
-        return axes @ self.sampling.cautious_covariance(terms, own, fit.dispersion * np.eye(len(axes))) @ axes.T
-
-    def _refuse_exact_fit(self) -> None:
+    def refuse_exact_fit(self) -> None:
         """Raise if the residuals are only rounding: under 1e-6 of the response's spread, or 1e-13 of its size."""
         rows, internal = self.rows, self.internal
         assert rows.y is not None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from borrowfit import _progress
-from borrowfit._borrowing import Binding, as_sources, bind
+from borrowfit._borrowing import Binding, ConflictPolicy, Shift, as_sources, bind, with_dropped_rows
 from borrowfit._data import DesignSpec, Sample, column_name, complete_rows
 from borrowfit._models.glm import GLMFit, Observations, get_family, pass_nanoseconds, stable_basis
 from borrowfit._results.coefficients import Coefficients
@@ -17,10 +17,12 @@ from borrowfit._sampling.sampling import Sampling
 from . import options
 from .case_control.population import CaseControlPopulation
 from .case_control.problem import CaseControlProblem
-from .estimate import fit_cml, fit_gr
+from .estimate import Estimate, fit_by_regression, fit_cml
+from .gaps import GLMGaps
 from .population import Population
 from .predictions import FittedGLM
 from .problem import Problem
+from .separation import require_resolved, with_finite_fit
 
 
 @dataclass(eq=False, repr=False)
@@ -48,16 +50,19 @@ class CMLRegressor(FittedGLM):
         The outcome's known prevalence in the population of a case-control sample, by stratum if it has `strata`.
     overlap : mapping, optional
         The people that two named sources share, as in ``{("a", "b"): 1500}``.
-    on_conflict : {"release", "raise", "keep"}
-        Where your data reject the external values: treat the fewest terms that restore agreement as unreported, with a
-        `ConflictWarning`; raise `ConflictError`; or use them regardless.
+    on_conflict : {"shrink", "release", "raise", "keep"}
+        "shrink" allows each source to describe somewhat different people, unless it has `same_population`, and borrows
+        less the further it is from your data. The others take the values as they stand, and where your data reject
+        them: treat the fewest terms that restore agreement as unreported; raise `ConflictError`; or carry on.
     conflict_level : float
-        The level of that test.
+        The level of the test of the external values.
     proxies : sequence of str
         External variables that this model leaves out, because given its covariates they say nothing of the response.
     offset : str, optional
         A column added to the linear predictor.
-    cov_type : {"model", "sandwich"}
+    cov_type : {"auto", "model", "sandwich"}
+        Errors that hold when the family's variance is wrong, also in small samples; those that take it to be right; or
+        the plain sandwich (HC0).
     missing : {"raise", "drop"}
     n_threads : int, optional
     progress : "auto" or bool
@@ -75,7 +80,10 @@ class CMLRegressor(FittedGLM):
         The Lagrange multipliers, one for each external term.
     compatibility_ : Compatibility or None
         The test of the external values: `statistic`, `df`, `pvalue` and a `table` by term.
+    borrowed_ : Series or None
+        By source and term, the share of the possible gain that was taken.
     released_ : list of (source name, term)
+        The values that the test rejects and that no longer count, which a `ConflictWarning` also names.
     dispersion_ : float
     n_iter_ : int
     """
@@ -90,11 +98,11 @@ class CMLRegressor(FittedGLM):
     strata: str | None = None
     prevalence: Any = None
     overlap: Mapping[tuple[str, str], float] | None = None
-    on_conflict: str = "release"
+    on_conflict: str = "shrink"
     conflict_level: float = 0.01
     proxies: Sequence[str] = ()
     offset: str | None = None
-    cov_type: str = "model"
+    cov_type: str = "auto"
     missing: str = "raise"
     n_threads: int | None = None
     progress: bool | str = "auto"
@@ -110,40 +118,54 @@ class CMLRegressor(FittedGLM):
         self._family.check_response(sample.y, options.response_name(sample))
         self._design = DesignSpec.learn(sample.formula, sample.table)
         _progress.expect(self._nanoseconds(len(sample.y)))
-        problem = self._problem(sample)
-        binding = bind(
-            self.external, sample, self.overlap, options.known_prevalence(self.prevalence, self.strata, sample)
-        )
+        policy = self._policy(published=self.method == "plugin")
+        problem, binding = self._bound(self._problem(sample), sample, policy)
+        problem = with_finite_fit(problem, binding)
+        proxies = options.proxy_names(self.proxies)
+        gaps = GLMGaps(problem, proxies, discounts=bool(proxies) and policy.action == "shrink")
+        binding, shift = self._reconciled(policy, binding, gaps)
+        require_resolved(problem, binding)
+        final, self.multipliers_ = problem.internal, np.empty(0)
+        if binding is not None:
+            final = self._estimate(gaps, binding, shift)
+            self.multipliers_ = final.multipliers
+        self.dispersion_, self.n_iter_ = float(final.dispersion), final.n_iter
+        self._record(self._by_term(problem, final, binding), self._by_term(problem, problem.internal, None))
+        self._unseen = problem.unseen_terms(self._design.names)
+
+    def _bound(self, problem: Problem, sample: Sample, policy: ConflictPolicy) -> tuple[Problem, Binding | None]:
+        known = options.known_prevalence(self.prevalence, self.strata, sample)
+        binding = bind(self.external, sample, self.overlap, known)
         if self.method != "gr":
             self._check_proxies(sample, problem.rows.offset)
         if binding is not None and binding.reference is not None:
             columns = (*sample.formula.variables, *self._predict_columns())
             table = complete_rows(binding.reference, columns, "raise").table
             problem = problem.imposed_on(self._design.matrix(table, "F"), self._offset_values(table))
+        if binding is not None and policy.action == "shrink" and problem.represents_population:
+            binding = with_dropped_rows(binding, self.external, sample, self.overlap)
+        return problem, binding
 
-        binding, final, self.multipliers_ = self._reconciled(binding, problem.tested_gap), problem.internal, np.empty(0)
-        if binding is not None:
-            if self.method == "gr":
-                final = fit_gr(problem, binding.evidence)
-            else:
-                final = fit_cml(problem, binding.evidence, plugin=self.method == "plugin")
-            self.multipliers_ = final.multipliers
-        self.dispersion_, self.n_iter_ = float(final.dispersion), final.n_iter
-        self._record(self._by_term(problem, final, binding), self._by_term(problem, problem.internal, None))
+    def _estimate(self, gaps: GLMGaps, binding: Binding, shift: Shift | None) -> Estimate:
+        if self.method == "gr" or shift is not None:
+            fit = fit_by_regression(gaps.problem, binding.evidence, gaps.used(binding), shift)
+            return fit if self.method == "gr" else replace(fit, multipliers=gaps.multipliers(binding, shift))
+        allowance = gaps.used(binding).allowance if gaps.discounts else 0.0
+        return fit_cml(gaps.problem, binding.evidence, self.method == "plugin", allowance)
 
     def _problem(self, sample: Sample) -> Problem:
         x, terms = self._design.matrix(sample.table, "F"), self._design.names
         rows = Observations(x, sample.y, self._family, self._offset_values(sample.table))
-        sampling, observed, sandwich = Sampling(len(x)), self.method == "gr", self.cov_type == "sandwich"
+        sampling, observed = Sampling(len(x)), self.method == "gr"
         if self.design == "random":
             basis = stable_basis(x, terms)
             rows = replace(rows, x=basis.columns)
-            return Problem(rows, basis, terms, basis.to_terms, Population(rows, observed), sampling, sandwich)
+            return Problem(rows, basis, terms, basis.to_terms, Population(rows, observed), sampling, self.cov_type)
         selection = Selection.of(x, terms, sample.y, *read_strata(sample, self.strata))
         rows = replace(rows, x=selection.basis.columns)
         population = CaseControlPopulation.of(rows, selection, observed)
         axes = (selection.basis, selection.terms, selection.to_terms)
-        return CaseControlProblem(rows, *axes, population, sampling, sandwich, selection)
+        return CaseControlProblem(rows, *axes, population, sampling, self.cov_type, selection)
 
     def _by_term(self, problem: Problem, fit: GLMFit, binding: Binding | None) -> Coefficients:
         to_terms = problem.to_terms[:, : len(fit.coef)]

@@ -97,6 +97,19 @@ class DesignSpec:
     def names(self) -> tuple[str, ...]:
         return tuple(name for names in self.terms.values() for name in names)
 
+    @property
+    def variables(self) -> list[frozenset[str]]:
+        """Those that each column reads."""
+        reads = {factors: frozenset(name for f, _ in factors for name in f.variables) for factors in self.terms}
+        return [reads[factors] for factors, names in self.terms.items() for _ in names]
+
+    @property
+    def constant(self) -> np.ndarray:
+        """The coefficients that give 1 in every row: the intercept's, or those of all of a factor's levels."""
+        whole = (p for p in self.terms if all(self.codings[f].spans_intercept and not reduced for f, reduced in p))
+        first = next(whole, None)
+        return np.array([float(factors == first) for factors, names in self.terms.items() for _ in names])
+
     def columns_of(self, term: str) -> list[str]:
         """The column with this name, or else all those of a factor or an interaction, with or without `C()`."""
         if term in self.names:

@@ -1,7 +1,7 @@
 """The rows and response of a fit, with missing values refused or dropped."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,13 @@ class Sample(Rows):
     formula: Formula  # Without one from the user, each covariate column is a term.
     y: np.ndarray  # Contiguous float64, and perhaps the user's own memory.
     labels: tuple[Any, ...] | None  # What 0 and 1 stand for, if the response was not numeric.
+    given: tuple[Table, Any]  # The rows and any separate response, before some were dropped.
+
+    def complete_in(self, names: Iterable[str]) -> "Sample":
+        """Every row that has the response and these columns, whatever else it lacks."""
+        bare = Formula(self.formula.response, ())
+        wider = read_sample(bare, *self.given, missing="drop", also=names, labels=self.labels)
+        return replace(wider, formula=self.formula)
 
     @property
     def binary(self) -> bool:
@@ -112,9 +119,13 @@ def read_sample(
         column = values_of(response, rows.table)
     if isinstance(column, Labels) and any(isinstance(level, str) for level in column.levels):
         labels = labels or _two_labels(column, response.name)
-        return Sample(rows.table, rows.kept, formula, column.recode(labels, response.name).astype(float), labels)
+        return Sample(
+            rows.table, rows.kept, formula, column.recode(labels, response.name).astype(float), labels, (table, y)
+        )
     labels = (False, True) if isinstance(column, Labels) and column.boolean else None
-    return Sample(rows.table, rows.kept, formula, np.ascontiguousarray(as_numbers(column, response.name)), labels)
+    return Sample(
+        rows.table, rows.kept, formula, np.ascontiguousarray(as_numbers(column, response.name)), labels, (table, y)
+    )
 
 
 def _refuse_another_order(X: Any, y: Any) -> None:

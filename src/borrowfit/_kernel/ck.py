@@ -6,7 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from borrowfit._borrowing import Constraint, Evidence, Gap, bind, constrain, gap_of_responses
+from borrowfit._borrowing import (
+    Binding,
+    ConflictPolicy,
+    Constraint,
+    Gap,
+    bind,
+    constrain,
+    gap_of_responses,
+    plain_gap,
+    with_dropped_rows,
+)
 from borrowfit._data import Sample
 from borrowfit._native import copied
 from borrowfit._results.borrower import Borrower
@@ -17,6 +27,24 @@ from .regressor import KernelRegressor
 from .smoothers import Smoother
 from .two_step.fit import fit_two_step
 from .two_step.search import best_pair
+
+
+@dataclass(frozen=True, eq=False)
+class _ResponseGaps:
+    y: np.ndarray
+    policy: ConflictPolicy
+    exactly: bool  # Whether the values will be imposed exactly.
+    discounts = False
+
+    def tested(self, binding: Binding) -> Gap:
+        evidence, tails = binding.evidence, bool(self.policy.doubts(binding).any())
+        if self.exactly:
+            # An allowance for the values' error must not excuse them.
+            evidence = replace(evidence, uncertainty=evidence.uncertainty.without_allowances())
+        return gap_of_responses(evidence.independent(self.y), self.y, Sampling(len(self.y)), tails)
+
+    def used(self, binding: Binding) -> Gap:
+        return plain_gap(binding.evidence.independent(self.y), self.y)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -34,17 +62,21 @@ class CKRegressor(Borrower, KernelRegressor):
         The two-step method's l, where `bandwidth` is b. "auto" chooses the best common pair, by default by 10 folds.
     overlap : mapping, optional
         The number of people that two named sources share, as in ``{("a", "b"): 1500}``.
-    on_conflict : {"release", "raise", "keep"}
-        Where your data reject the external values: treat the fewest terms that restore agreement as unreported, with a
-        `ConflictWarning`; raise `ConflictError`; or use them regardless.
+    on_conflict : {"shrink", "release", "raise", "keep"}
+        "shrink" allows each source to describe somewhat different people, unless it has `same_population`, and borrows
+        less the further it is from your data. The others take the values as they stand, and where your data reject
+        them: treat the fewest terms that restore agreement as unreported; raise `ConflictError`; or carry on.
     conflict_level : float
-        The level of that test.
+        The level of the test of the external values.
 
     Attributes
     ----------
     compatibility_ : Compatibility or None
         The test of the external values: `statistic`, `df`, `pvalue` and a `table` by term.
+    borrowed_ : Series or None
+        By source and term, the share of the possible gain that was taken.
     released_ : list of (source name, term)
+        The values that the test rejects and that no longer count, which a `ConflictWarning` also names.
     first_bandwidth_ : array
         l, for each covariate.
     first_step_ : array
@@ -55,7 +87,7 @@ class CKRegressor(Borrower, KernelRegressor):
     method: str = "adaptive"
     first_bandwidth: Any = "auto"
     overlap: Any = None
-    on_conflict: str = "release"
+    on_conflict: str = "shrink"
     conflict_level: float = 0.01
 
     def _fit(self, sample: Sample) -> None:
@@ -80,14 +112,12 @@ class CKRegressor(Borrower, KernelRegressor):
         if binding is not None and binding.reference is not None:
             raise ValueError("A reference sample applies to CML only. For another population, use from_predictor.")
 
-        def gap_of(evidence: Evidence) -> Gap:
-            if exactly:
-                # An allowance for the values' error must not excuse those that are imposed exactly.
-                evidence = replace(evidence, uncertainty=evidence.uncertainty.without_allowances())
-            return gap_of_responses(evidence.independent(sample.y), sample.y, Sampling(len(sample.y)))
-
-        binding = self._reconciled(binding, gap_of)
-        return None if binding is None else constrain(binding.evidence, copied(sample.y))
+        policy = self._policy(published=exactly)
+        if binding is not None and policy.action == "shrink":
+            binding = with_dropped_rows(binding, self.external, sample, self.overlap)
+        gaps = _ResponseGaps(sample.y, policy, exactly)
+        binding, shift = self._reconciled(policy, binding, gaps)
+        return None if binding is None else constrain(binding.evidence, copied(sample.y), shift)
 
     def _notes(self) -> list[str]:
         return [*self._fitted.notes(self._embedding.columns), *self._borrowing_notes()]

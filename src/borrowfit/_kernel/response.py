@@ -15,14 +15,15 @@ VARIANCE_TOL = 100  # times tol: the relative error allowed in a variance
 _MOST_CANCELLED = 0.99  # of a fit's variance, so that some is always left
 
 
-class Shift(NamedTuple):
+class Denoised(NamedTuple):
     """y* = y − G W gap, where gap = Gᵀy − Σc has covariance T, and W = A T⁻¹ regresses the noise Gᵀε on it."""
 
     response: np.ndarray  # y*
     basis: np.ndarray  # G
     gain: np.ndarray  # W
-    gap_covariance: np.ndarray  # T
+    gap_covariance: np.ndarray  # T, and the doubt that is left about how far the populations differ
     exposure: np.ndarray  # the gap moves by this times Gᵀε: the identity, less what shared rows do to the source
+    replaced: float  # how many of the response's degrees of freedom the sources take over
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +48,7 @@ class Response:
         return row_variances(self.y - predictions, np.nan_to_num(leverage))
 
     @cached_property
-    def shifted(self) -> Shift | None:
+    def shifted(self) -> Denoised | None:
         constraint = self.constraint
         if constraint is None or not constraint.basis.shape[1]:
             return None
@@ -58,7 +59,9 @@ class Response:
         # Both matrices are estimates, and the noise cannot be more than the whole.
         gain = clipped_ratio((cross + cross.T) / 2, whole, 0, 1)
         gap = self.y @ basis - constraint.target_total
-        return Shift(self.y - basis @ (gain @ gap), basis, gain, total, moved.T @ basis)
+        doubt = constraint.shift_covariance
+        replaced = max(0, np.trace(gain - gain @ doubt @ whole.whiten @ whole.whiten.T))
+        return Denoised(self.y - basis @ (gain @ gap), basis, gain, total + doubt, moved.T @ basis, replaced)
 
     def variance(self, noise: np.ndarray, weights: np.ndarray, basis: np.ndarray) -> np.ndarray:
         """Of ℓᵀy* = ℓᵀy − bᵀW gap, at each target, where `weights` is Σ ℓ² and `basis` is b = Gᵀℓ."""

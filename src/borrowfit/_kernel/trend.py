@@ -5,7 +5,7 @@ import numpy as np
 from borrowfit._borrowing import Constraint
 from borrowfit._linalg import ROUNDING
 
-from .response import Shift
+from .response import Denoised
 from .smoothers import MAX_INFLATION, LocalFit, Smoother
 from .tuning.averaging import Trend
 from .tuning.ladder import Ladder, degrees_for
@@ -20,7 +20,7 @@ _MOST_FREEDOM = 0.1
 
 
 def followed_trend(
-    selector: Selector, constraint: Constraint, shifted: Shift, columns: np.ndarray, variance: float
+    selector: Selector, constraint: Constraint, shifted: Denoised, columns: np.ndarray, variance: float
 ) -> Trend | None:
     """None if the sources' means are all but flat beside `variance`, which is one row's."""
     y, space, values = selector.y, selector.space, _recalibrated(constraint, shifted)
@@ -32,10 +32,10 @@ def followed_trend(
     followed = fit.predict(smoother, space.cloud, selector.tol / MAX_INFLATION**0.5)
     # Every smoother fits a mean for itself, so that parameter is no extra.
     k = len(constraint.theta)
-    return Trend(followed, (k - np.trace(shifted.gain)) * (1 - 1 / k), fit, smoother)
+    return Trend(followed, (k - shifted.replaced) * (1 - 1 / k), fit, smoother)
 
 
-def _recalibrated(constraint: Constraint, shifted: Shift) -> np.ndarray:
+def _recalibrated(constraint: Constraint, shifted: Denoised) -> np.ndarray:
     """The sources' own means, recalibrated to y*, and moved along G to agree with it."""
     y, basis = shifted.response, shifted.basis
     means = constraint.source_means

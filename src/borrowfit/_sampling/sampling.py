@@ -4,9 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from borrowfit._linalg import block_diagonal, clipped_ratio, whitening
-from borrowfit._models.glm import gram_of, pieces_of, product
+from borrowfit._linalg import at_least, block_diagonal, whitening
+from borrowfit._models.glm import gram_of, pieces_of, squared_lengths
 from borrowfit._models.influence import Influence, Terms
+
+# Set by bench/studies/compatibility_size.py, on a log-normal covariate.
+_TAIL_FACTOR = 40.0
+_TAILS_SEEN = 100_000  # rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +31,18 @@ class Sampling:
         Their own is far too small in a rare group that happens to have no events, and the model's is wrong under
         unequal noise. Their own is also widened where it rests on a few rows, as Student's t widens the normal.
         """
-        whiten = whitening(own).whiten
-        for block in map(terms, pieces_of(self.n_rows)):
-            whitened = product(block, whiten)
-            own = own + 2 * gram_of(block, np.einsum("ij,ij->i", whitened, whitened))
-        return own + clipped_ratio(working - own, whitening(working + own), 0, 1) @ (working + own)
+        return at_least(own + 2 * self._by_leverage(terms, own, 1), working)
+
+    def unseen_tails(self, terms: Terms, covariance: np.ndarray) -> np.ndarray:
+        """More variance for a sum whose terms have long tails, as a line's misfit to a skewed covariate has.
+
+        Where single rows make up much of the `covariance`, the population holds others that are more extreme still.
+        """
+        if self.n_rows > _TAILS_SEEN:
+            return np.zeros_like(covariance)
+        return _TAIL_FACTOR * self._by_leverage(terms, covariance, 2)
+
+    def _by_leverage(self, terms: Terms, covariance: np.ndarray, power: int) -> np.ndarray:
+        whiten = whitening(covariance).whiten
+        blocks = map(terms, pieces_of(self.n_rows))
+        return np.sum([gram_of(block, squared_lengths(block, whiten) ** power) for block in blocks], axis=0)

@@ -79,6 +79,10 @@ class Equations(ABC):
         """θ with its free entries moved to where Newton's method can start."""
         return theta
 
+    def design(self, theta: np.ndarray) -> np.ndarray:
+        """The functions of the covariates that the equations balance."""
+        return self.parts(theta)[0] if self.score is None else self.score.g
+
     def means(self, theta: np.ndarray) -> np.ndarray:
         return nearest_means(*self.parts(theta))
 

@@ -52,6 +52,9 @@ class External:
         `"case-control"` and its two counts, if the study sampled on the outcome. Their sum is `n`.
     reference : frame, optional
         Covariates from the external population, where that differs from the internal one. For CML only.
+    same_population : bool
+        Whether both studies are known to have sampled one population, as two halves of a cohort do. Otherwise the fit
+        allows for a difference between them, and borrows less. ``shared="all"`` implies it.
     shared : int or "all"
         How many of the internal rows were also in this study. Needs `n`.
     heterogeneity : float or mapping
@@ -78,6 +81,7 @@ class External:
         cases: float | None = None,
         controls: float | None = None,
         reference: Any = None,
+        same_population: bool = False,
         shared: int | str = 0,
         heterogeneity: float | ByTerm = 0.0,
         decimals: int | ByTerm | None = None,
@@ -93,7 +97,9 @@ class External:
         self._kind: Kind = CaseControlKind(*fitted, *counts) if counts else GLMKind(*fitted)
         errors = {"n": sum(counts) if counts else n, "se": se, "cov": cov, "decimals": decimals}
         people = {"heterogeneity": heterogeneity, "shared": shared, "reference": reference}
-        self._study = Study.read(values, model, model.variables, name=name, **errors, **people)
+        self._study = Study.read(
+            values, model, model.variables, name=name, same_population=same_population, **errors, **people
+        )
 
     @classmethod
     def _of(cls, kind: Kind, study: Study) -> Self:
@@ -137,7 +143,7 @@ class External:
 
         `bins` gives the edges of left-closed bands, by column if there are several. `n` counts the people in all the
         groups together, or by group. `se`, `heterogeneity` and `decimals` are one number or by group. The other options
-        are `shared`, `reference` and `name`.
+        are `same_population`, `shared`, `reference` and `name`.
         """
         _refuse(options, ("cov", *_MODEL), "{} does not apply to means")
         return cls._of(*read_means(response, means, by, bins, n, options))
@@ -157,7 +163,7 @@ class External:
         """A function of a frame, or a fitted model, that estimates E(Y | X) from `n` people, as in equation (2.17).
 
         The formula gives g, and may call the prediction `alias`. `columns` lists what a function reads, by default the
-        internal model's covariates. The other options are `shared`, `reference` and `name`.
+        internal model's covariates. The other options are `same_population`, `shared`, `reference` and `name`.
         """
         _refuse(options, ("se", "cov", "decimals", *_MODEL), "{} does not apply to a predictor")
         kind = PredictorKind.read(formula, predict, columns, alias)
@@ -268,6 +274,7 @@ class External:
         facts = [repr(self.formula)] * (self.formula is not None) + [str(self._kind)]
         facts += [f"name={self.name!r}"] * (self.name is not None)
         facts += ["exact" if self.n == math.inf and self.se is None else f"n={self.n}"] * (self.n is not None)
+        facts += ["same population"] * self._study.same_population
         facts += [f"shared={self._study.shared!r}"] * bool(self._study.shared)
         facts += [] if self._study.reference is None else [f"{len(self._study.reference)} reference rows"]
         table = pd.concat([self.coef, self.se], axis=1)

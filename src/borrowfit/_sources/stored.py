@@ -1,4 +1,4 @@
-"""The JSON form of a source. Format 1 is frozen: every later release must read it, with the same meaning.
+"""The JSON form of a source. A released format is frozen: every later release must read it, with the same meaning.
 
 Whatever has an order is an array, because other programs may reorder an object's keys.
 """
@@ -10,7 +10,9 @@ from typing import Any, NamedTuple, NoReturn
 
 from borrowfit._data import listing
 
-FORMAT = 1
+FORMAT = 2
+# The keys that each format added, with what their absence meant before.
+_ADDED: dict[int, dict[str, Any]] = {2: {"same_population": False}}
 # Room for the covariance of the most terms that a source may have.
 MAX_CHARACTERS = 32_000_000
 INFINITIES = {"inf": math.inf, "-inf": -math.inf}
@@ -24,6 +26,7 @@ _STUDY = {
     "heterogeneity": [NUMBER],
     "decimals": [(NUMBER, None)],
     "shared": (NUMBER, "all"),
+    "same_population": bool,
 }
 
 
@@ -71,12 +74,13 @@ def read_json(text: Any, forms: dict[str, Form]) -> tuple[str, dict[str, Any]]:
         raise ValueError(f"The text is not JSON ({error}). Pass what to_json wrote, not a file's name.") from None
     if not isinstance(record, dict) or type(record.get("format")) is not int:
         raise ValueError("The JSON is not a source: it must be an object with a whole number as its 'format'.")
-    if (version := record.pop("format")) != FORMAT:
-        raise ValueError(f"The JSON has format {version}, and this release reads format {FORMAT}. Upgrade borrowfit.")
+    if not 1 <= (version := record.pop("format")) <= FORMAT:
+        raise ValueError(f"The JSON has format {version}, and this release reads 1 to {FORMAT}. Upgrade borrowfit.")
     kind = record.pop("kind", None)
     if not isinstance(kind, str) or kind not in forms:
         raise ValueError(f"The JSON's 'kind' must be one of {listing(forms)}.")
-    shapes = forms[kind].shapes | _STUDY
+    later = {key: value for since, added in _ADDED.items() if since > version for key, value in added.items()}
+    shapes = {key: shape for key, shape in (forms[kind].shapes | _STUDY).items() if key not in later}
     for key in forms[kind].optional:
         record.setdefault(key, [])
     if unknown := [key[:40] for key in record if key not in shapes]:
@@ -85,7 +89,7 @@ def read_json(text: Any, forms: dict[str, Form]) -> tuple[str, dict[str, Any]]:
         if key not in record or not _fits(record[key], shape):
             raise ValueError(f"The JSON must have {key!r}, holding {_describe(shape)}.")
     record["n"] = INFINITIES.get(record["n"], record["n"])
-    return kind, forms[kind].arguments(record)
+    return kind, forms[kind].arguments(record | later)
 
 
 def key_by(record: dict[str, Any], what: str, keys: list[Any], *fields: str) -> None:

@@ -26,6 +26,12 @@ class Study:
     shared: float | str
     name: str | None
     reference: Table | None
+    same_population: bool
+
+    @property
+    def trusted(self) -> bool:
+        """Whether it is known to have sampled the study's own population."""
+        return self.same_population or self.shared == "all"
 
     @classmethod
     def read(
@@ -41,6 +47,7 @@ class Study:
         shared: Any = 0,
         heterogeneity: Any = 0.0,
         decimals: Any = None,
+        same_population: Any = False,
         name: Any = None,
     ) -> Self:
         """Check `External`'s arguments. With a `formula`, terms may be spelled otherwise than in `values`."""
@@ -51,6 +58,8 @@ class Study:
             n = read_count(n, "n", low=1, infinite=True)
         if name is not None and not isinstance(name, str):
             raise TypeError(f"name must be text, not {name!r}.")
+        if not isinstance(same_population, bool | np.bool_):
+            raise TypeError(f"same_population must be True or False, not {same_population!r}.")
         omitted = _omitted_rows(values, formula)
         errors = np.full(len(terms), np.nan)
         if se is not None:
@@ -73,7 +82,7 @@ class Study:
             )
         report = Report(np.array(list(values.values())), n, errors, cov, _added_variance(between, places))
         rows = None if reference is None else _own_copy(as_table(reference), variables)
-        return cls(terms, report, between, places, shared, name, rows)
+        return cls(terms, report, between, places, shared, name, rows, bool(same_population))
 
     def with_heterogeneity(self, heterogeneity: Any) -> Self:
         between = by_term(heterogeneity, self.terms, None, "heterogeneity", default=0.0, low=0)
@@ -92,6 +101,7 @@ class Study:
             "heterogeneity": self.heterogeneity.tolist(),
             "decimals": _finite(self.decimals),
             "shared": self.shared,
+            "same_population": self.same_population,
             "name": self.name,
         }
 

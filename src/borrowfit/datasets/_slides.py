@@ -80,7 +80,9 @@ def _population(coef: tuple[float, ...]) -> tuple[External, float]:
     risk = _z_and_risk(coef, nodes[:, None], nodes)[1] @ masses
     columns = np.column_stack([np.ones_like(nodes), nodes])
     theta = fit_glm(columns, risk, get_family("binomial"), _TERMS[:2], weights=masses).coef
-    return External("y ~ x", pd.Series(theta, _TERMS[:2]), family="binomial", n=math.inf), float(risk @ masses)
+    return External("y ~ x", pd.Series(theta, _TERMS[:2]), family="binomial", n=math.inf, same_population=True), float(
+        risk @ masses
+    )
 
 
 def _sample(coef: tuple[float, ...], n: int, design: str, random_state: Any) -> pd.DataFrame:

@@ -10,7 +10,6 @@ from scipy import linalg
 from borrowfit._borrowing import Binding
 from borrowfit._cml.population import Population
 from borrowfit._models.glm import triangle_of
-from borrowfit._sources.equations import Equations
 
 # Relative sizes below this are rounding.
 _ZERO = 1e-6
@@ -28,19 +27,15 @@ def unknown_shifts(population: Population, hidden: slice, binding: Binding, n_in
     axes = directions.T / np.where(lengths > _ZERO**2 * lengths.max(initial=0), lengths, 1)
     shifts, known = shifts @ axes, [np.zeros((1, len(axes)))]
     for (block, at), standardized in zip(binding.moments, evidence.moments.blocks, strict=True):
-        columns = _design(block, binding.coef[at])
+        columns = block.design(binding.coef[at])
         covered = slice(None) if columns[:, 0].all() else np.flatnonzero(columns.any(axis=1))
         if population.tells_strata_apart(columns, covered):
-            design = _design(standardized, evidence.coef[at])
+            design = standardized.design(evidence.coef[at])
             is_logit = block.score is not None and block.score.family.link.name == "logit"
             known.append(_determined(design[covered], shifts[covered], binding.reported[at], is_logit))
     _, sizes, directions = np.linalg.svd(np.vstack(known))
     rank = np.count_nonzero(sizes > _ZERO)
     return axes @ directions[rank if rank <= n_informative else 0 :].T
-
-
-def _design(equations: Equations, theta: np.ndarray) -> np.ndarray:
-    return equations.parts(theta)[0] if equations.score is None else equations.score.g
 
 
 def _determined(design: np.ndarray, shifts: np.ndarray, reported: np.ndarray, is_logit: bool) -> np.ndarray:

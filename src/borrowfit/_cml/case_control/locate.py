@@ -11,7 +11,6 @@ from borrowfit._cml.population import Population
 from borrowfit._linalg import solve_symmetric
 from borrowfit._models.glm import GLMFit, pilot_step
 from borrowfit._sampling.case_control import Selection
-from borrowfit._sampling.sampling import Sampling
 
 # Parameters that the sources hardly depend on would drift without bound, so they get normal priors with these standard
 # deviations: on the log odds of the outcome, and on the log of each stratum's share of the population.
@@ -28,12 +27,11 @@ def locate(selection: Selection, population: Population, internal: GLMFit, evide
     """The selection under which the refitted external models come nearest to the reported values."""
     population, evidence = _pilot(selection, population, evidence)
     nuisance, k = _directions(selection, replace(population, observed=False), internal, evidence), len(internal.coef)
-    sampling = Sampling(len(population.rows.x))
     for _ in range(_MAX_STEPS):
         psi = nuisance.psi(internal.coef)
         refit = population.refit(evidence, psi, nuisance.theta)
         slope = population.slope(refit, psi)
-        own = sampling.covariance(refit.influence) + slope[:, :k] @ internal.cov @ slope[:, :k].T
+        own = refit.spread + slope[:, :k] @ internal.cov @ slope[:, :k].T
         gap = refit.gap(own, nuisance.unknowns(slope[:, k:]))
         move, _ = gap.unknowns.step(gap.difference, gap.covariance)
         length = np.abs(move).max(initial=0)

@@ -1,15 +1,13 @@
-"""A case-control study, fitted alone, and its gap from the sources."""
+"""A case-control study, fitted alone, and its selection."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from borrowfit._borrowing import Binding, Evidence, Gap, Refit, Unknowns
+from borrowfit._borrowing import Binding, Evidence
 from borrowfit._cml.nuisance import Nuisance
 from borrowfit._cml.problem import Problem
-from borrowfit._models.glm import influence_of
 from borrowfit._sampling.case_control import Selection
-from borrowfit._sampling.sampling import Sampling
 
 from .identification import unknown_shifts
 from .locate import locate
@@ -19,6 +17,7 @@ from .locate import locate
 class CaseControlProblem(Problem):
     selection: Selection
     _located: dict[Evidence, Nuisance] = field(default_factory=dict, init=False)
+    has_unknowns = True
 
     @property
     def _to_reference(self) -> np.ndarray:
@@ -40,28 +39,3 @@ class CaseControlProblem(Problem):
             n_informative = len(nuisance.z) - nuisance.n_vague
             unknown = unknown_shifts(self.population, self.selection.hidden, binding, n_informative)
         return self.selection.moved_by(unknown)
-
-    def tested_gap(self, evidence: Evidence) -> Gap:
-        if self.population.observed:
-            return self.joint_gap(evidence)[1]
-        refit, slope, unknowns = self._refit(evidence)
-        rows = self.population.rows
-        # Reference rows were drawn apart from the study's.
-        sampling = self.sampling if rows is self.rows else Sampling(len(rows.x))
-        return refit.gap(sampling.covariance(refit.influence) + slope @ self._tested_cov @ slope.T, unknowns)
-
-    def joint_gap(self, evidence: Evidence) -> tuple[np.ndarray, Gap]:
-        refit, slope, unknowns = self._refit(evidence)
-        q, k = slope.shape
-        # The rows' weights move with the coefficients.
-        carry = np.block([[np.eye(k, k + q)], [slope, np.eye(q)]])
-        joint = carry @ self.sampling.covariance(influence_of(self.rows, self.internal.coef), refit.influence) @ carry.T
-        return joint, refit.gap(joint[k:, k:], unknowns)
-
-    def _refit(self, evidence: Evidence) -> tuple[Refit, np.ndarray, Unknowns]:
-        """At the selection that suits the reported values best, with the gap's slope in the coefficients."""
-        nuisance, k = self.nuisance(evidence), len(self.internal.coef)
-        psi = nuisance.psi(self.internal.coef)
-        refit = self.population.refit(evidence, psi, nuisance.theta)
-        slope = self.population.slope(refit, psi)
-        return refit, slope[:, :k], nuisance.unknowns(slope[:, k:])

@@ -32,6 +32,12 @@ def product(x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     return write_rows(Task("means", predictors, matrix.T.ravel()), np.empty((len(predictors), len(x)))).T
 
 
+def squared_lengths(x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Of each row of `x` @ `matrix`."""
+    blocks = (product(x[rows], matrix) for rows in pieces_of(len(x)))
+    return np.concatenate([np.einsum("ij,ij->i", block, block) for block in blocks])
+
+
 def mean_of(x: np.ndarray, coef: np.ndarray, family: Family, offset: np.ndarray | None) -> np.ndarray:
     """A GLM's mean at each row."""
     return write_rows(Task("means", [Predictor(x, offset, family)], coef), np.empty((1, len(x))))[0]

@@ -134,7 +134,7 @@ def _maximise(sample: Observations, basis: Basis, terms: Sequence[str]) -> tuple
         coef, sums = coef + step, trial
     advice = "Look for extreme values in the covariates, or use fewer terms."
     if (family.name, family.link.name) == ("binomial", "log"):
-        advice = "Some fitted risks reach 1. Use the logit link, or family='poisson' with cov_type='sandwich'."
+        advice = "Some fitted risks reach 1. Use the logit link, or family='poisson'."
     raise ConvergenceError(f"The {family.name} model with the {family.link.name} link did not converge. {advice}")
 
 
@@ -152,7 +152,9 @@ def _refuse_separated(
             from_terms = np.linalg.inv(basis.to_terms)
             effect = np.abs(basis.to_terms @ direction) * (sample.x @ from_terms).std(axis=0)
             named = [terms[j] for j in np.argsort(-effect) if effect[j] > 1e-3 * effect.max()]
-            raise SeparationError(
+            error = SeparationError(
                 f"The data are separated: {named} predict the response perfectly in {(np.abs(move) > 1e-3).sum()} of "
                 f"{len(move)} rows, so no finite estimate exists. Merge sparse levels, or remove {named[0]!r}."
             )
+            error._rows = np.abs(move) > 1e-3
+            raise error

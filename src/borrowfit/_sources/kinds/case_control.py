@@ -15,7 +15,7 @@ from borrowfit._sources.scores import ScoreEquations
 from borrowfit._sources.study import Study
 
 from .coefficients import GLMKind
-from .kind import Bound
+from .kind import Anatomy, Bound
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,7 +170,8 @@ class CaseControlKind(GLMKind):
                 "shared does not apply to a case-control source, because its effect depends on how many of the shared "
                 "rows are cases. Use a source that leaves out the internal rows."
             )
-        model, terms, positions = self._score(study.terms, table)
+        ((model, terms, _, positions, (level, variables), _),) = super().bind(study, sample, table)
+        assert isinstance(model, ScoreEquations)
         model = replace(model, g=np.pad(model.g.T, ((0, 1), (0, 0))).T, root=block_diagonal(model.root, np.eye(1)))
         equations = CaseControlEquations(model, model.root, np.eye(len(model.root))[-1], self.cases / self.controls)
         # Given the slopes, the printed intercept describes the covariates and hardly the mean, so it is refitted.
@@ -178,4 +179,5 @@ class CaseControlKind(GLMKind):
         positions = np.where(positions == 0, -1, positions)
         if (positions < 0).all():
             raise ValueError("a case-control intercept reflects only the sampling. Give a slope that these rows have.")
-        return [Bound(equations, (*terms, "logit(prevalence)"), study.report, positions)]
+        anatomy = Anatomy(np.append(level, 0), (*variables, frozenset()))
+        return [Bound(equations, (*terms, "logit(prevalence)"), study.report, positions, anatomy)]

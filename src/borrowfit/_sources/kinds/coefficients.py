@@ -12,7 +12,7 @@ from borrowfit._sources.stored import NUMBER, Form, key_by
 from borrowfit._sources.study import Study
 from borrowfit._sources.terms.matching import match_terms
 
-from .kind import Bound, Kind
+from .kind import Anatomy, Bound, Kind
 
 
 @dataclass(frozen=True)
@@ -34,18 +34,15 @@ class GLMKind(Kind):
         return self.formula.response
 
     def bind(self, study: Study, sample: Sample, table: Table) -> list[Bound]:
-        equations, terms, positions = self._score(study.terms, table)
-        return [Bound(equations, terms, study.report, positions)]
-
-    def _score(self, reported: tuple[str, ...], table: Table) -> tuple[ScoreEquations, tuple[str, ...], np.ndarray]:
-        spec, columns = match_terms(self.formula, reported, table, self.baseline)
-        g, given = spec.matrix(table, "F"), dict(zip(columns, reported, strict=True))
+        spec, columns = match_terms(self.formula, study.terms, table, self.baseline)
+        g, given = spec.matrix(table, "F"), dict(zip(columns, study.terms, strict=True))
         # A level or cell that no row has gives the equation 0 = 0.
         used = np.array(["[" not in name or g[:, j].any() for j, name in enumerate(spec.names)])
         terms = tuple(given.get(j, name) for j, name in enumerate(spec.names) if used[j])
         positions = np.where(used, np.cumsum(used) - 1, -1)[columns]
         g = g if used.all() else g[:, used]
-        return ScoreEquations.on(g, self.family, terms, offset_of(self.formula, table)), terms, positions
+        equations = ScoreEquations.on(g, self.family, terms, offset_of(self.formula, table))
+        return [Bound(equations, terms, study.report, positions, Anatomy.of(spec, np.flatnonzero(used)))]
 
     def record(self) -> dict[str, Any]:
         model = {"formula": self.text, "family": self.family.name, "link": self.family.link.name}

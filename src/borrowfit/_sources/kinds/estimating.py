@@ -12,7 +12,7 @@ from borrowfit._sources.equations import Equations
 from borrowfit._sources.study import Study
 
 from .callables import call_on, visible_columns
-from .kind import Bound, Kind
+from .kind import Anatomy, Bound, Kind
 
 # A step moves the mean by this part of the response's size. The fifth root of machine precision suits the stencil.
 _STEP = 1e-3
@@ -102,13 +102,16 @@ class EquationKind(Kind):
     def variables(self) -> tuple[str, ...]:
         return self.columns or ()
 
+    def reads(self, sample: Sample) -> tuple[str, ...]:
+        return visible_columns(self.columns, sample)
+
     def record(self) -> dict[str, Any]:
         return {"kind": "equation", "formula": None, "function": self.function, "columns": self.columns}
 
     def bind(self, study: Study, sample: Sample, table: Table) -> list[Bound]:
         theta, y, identity = study.report.coef, np.resize(sample.y, len(table)), np.eye(len(study.terms))
         size = float(np.sqrt(np.mean(y**2))) or 1.0
-        frame, unit = table.frame(visible_columns(self.columns, sample)), 1.0 if sample.binary else size
+        frame, unit = table.frame(self.reads(sample)), 1.0 if sample.binary else size
         first_steps = np.diag(np.maximum(1e-6 * np.abs(theta), 1e-9))
         equations = FunctionEquations(self.function, frame, unit, identity, identity, identity, first_steps)
         a, c = _affine_parts(equations, theta, y)
@@ -122,7 +125,10 @@ class EquationKind(Kind):
             _full_rank(root, "must be smooth in the coefficients, and determine each of them")
             equations = replace(equations, steps=np.linalg.inv(root) * (_STEP * size))
         equations = replace(equations, root=root, mixing=whiten @ root)
-        return [Bound(equations, study.terms, study.report, np.arange(len(theta)))]
+        # The equations now look like a score, so raising every response alike moves θ by this.
+        level = np.linalg.solve(root, a.mean(axis=0))
+        anatomy = Anatomy(level, (frozenset(frame.columns),) * len(theta))
+        return [Bound(equations, study.terms, study.report, np.arange(len(theta)), anatomy)]
 
 
 def _affine_parts(equations: FunctionEquations, theta: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -5,10 +5,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from borrowfit._data import Factor, Sample, Table
+from borrowfit._data import DesignSpec, Factor, Sample, Table
 from borrowfit._sources.equations import Equations
 from borrowfit._sources.report import Report
 from borrowfit._sources.study import Study
+
+
+class Anatomy(NamedTuple):
+    """What a source's parameters mean, so far as that says how two populations may differ in them."""
+
+    level: np.ndarray  # The change in θ that raises everyone's mean alike, or zeros if there is none.
+    variables: tuple[frozenset[str], ...]  # The columns of the data that each parameter's term reads.
+
+    @classmethod
+    def of(cls, spec: DesignSpec, kept: np.ndarray) -> "Anatomy":
+        """For these columns of a design."""
+        return cls(spec.constant[kept], tuple(spec.variables[j] for j in kept))
 
 
 class Bound(NamedTuple):
@@ -18,6 +30,7 @@ class Bound(NamedTuple):
     terms: tuple[str, ...]  # The parameters' names.
     report: Report
     positions: np.ndarray  # The parameter of each value in the report, or −1 where these rows cannot speak to it.
+    anatomy: Anatomy
     weight: float = 1.0  # How many times more of the study's people they had than the rows' proportions imply.
 
 
@@ -32,6 +45,10 @@ class Kind(ABC):
     @property
     def response(self) -> Factor | None:
         return None
+
+    def reads(self, sample: Sample) -> tuple[str, ...]:
+        """`variables`, and any that it takes from the study's model."""
+        return self.variables
 
     @abstractmethod
     def bind(self, study: Study, sample: Sample, table: Table) -> list[Bound]:

@@ -13,7 +13,7 @@ from borrowfit._sources.stored import INFINITIES, NUMBER, Form, key_by
 from borrowfit._sources.study import Study
 from borrowfit._sources.terms.groups import Group, Grouping
 
-from .kind import Bound, Kind
+from .kind import Anatomy, Bound, Kind
 
 
 @dataclass(frozen=True)
@@ -54,11 +54,11 @@ class MeansKind(Kind):
             held = part / (part.sum() or 1) * len(present) / len(part)
         else:
             held = np.array(self.sizes) / sum(self.sizes)
-        bounds = []
+        bounds, anatomy = [], Anatomy(np.ones(1), (frozenset(self.variables),))
         for j in present:
             terms, positions = (study.terms[j],), np.where(np.arange(len(part)) == j, 0, -1)
             equations = ScoreEquations.on(members[j, :, None].astype(float), IDENTITY, terms)
-            bounds.append(Bound(equations, terms, study.report, positions, held[j] / part[j]))
+            bounds.append(Bound(equations, terms, study.report, positions, anatomy, held[j] / part[j]))
         return bounds
 
     def record(self) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from borrowfit._sources.study import Study
 from borrowfit._sources.summarise import formula_of
 
 from .callables import call_on, read_columns, visible_columns
-from .kind import Bound, Kind
+from .kind import Anatomy, Bound, Kind
 
 # A column of g with less than this share of its length outside the span of the earlier ones repeats their constraints.
 _REPEATED = 1e-9
@@ -72,6 +72,9 @@ class PredictorKind(Kind):
     def response(self) -> Factor | None:
         return self.formula.response
 
+    def reads(self, sample: Sample) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.variables, *visible_columns(self.columns, sample))))
+
     def record(self) -> dict[str, Any]:
         reading = {"predictor": self.identity, "columns": self.columns, "alias": self.alias}
         return {"kind": "predictor", "formula": self.text, **reading}
@@ -86,8 +89,12 @@ class PredictorKind(Kind):
         kept = np.flatnonzero(np.abs(triangle.diagonal()) > _REPEATED * np.abs(triangle).max(axis=0)[: len(g)])
         terms = tuple(spec.names[j] for j in kept)
         equations = ScoreEquations.on(np.asfortranarray(g[:, kept]), get_family("gaussian"), terms, prediction)
+        level, variables = Anatomy.of(spec, kept)
+        # A term in the prediction reads whatever the predictor does.
+        variables = tuple(names.union(self.columns or ()) if self.alias in names else names for names in variables)
         # The one value, an error of zero, holds for each term of g.
-        return [Bound(equations, terms, study.report.take(np.zeros(len(terms), int)), np.arange(len(terms)))]
+        report = study.report.take(np.zeros(len(terms), int))
+        return [Bound(equations, terms, report, np.arange(len(terms)), Anatomy(level, variables))]
 
     def _predict(self, frame: pd.DataFrame, sample: Sample) -> np.ndarray:
         model, n_rows, outcomes = self.predictor, len(frame), sample.labels or (0, 1)

@@ -34,6 +34,15 @@ class _DesignWithBlank(DesignSpec):
         every = DesignSpec(self.codings, self.products).names
         return (*(every[j] for j in self.kept), "[omitted]")
 
+    @property
+    def variables(self) -> list[frozenset[str]]:
+        every = super().variables
+        return [*(every[j] for j in self.kept), frozenset()]
+
+    @property
+    def constant(self) -> np.ndarray:
+        return np.append(super().constant[self.kept], 0)
+
     def matrix(self, table: Table, order: Literal["C", "F"] = "C") -> np.ndarray:
         matrix = np.zeros((len(table), len(self.kept) + 1), order=order)
         matrix[:, :-1] = super().matrix(table, order)[:, self.kept]

@@ -1,0 +1,71 @@
+"""Dropping incomplete rows changes the mix of people, and with it the coefficients of a source's smaller model.
+
+The dropped rows show by how much. So the source is compared with the whole study, and its values are carried over to
+the rows that are left.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from borrowfit._data import Sample
+from borrowfit._sampling.missing import inverse_chances
+from borrowfit._sampling.sampling import Sampling
+
+from .binding import Binding, as_sources, bind
+from .evidence import Evidence
+from .refit import Refit, off_the_bounds
+
+
+def with_dropped_rows(binding: Binding, external: Any, sample: Sample, overlap: Any) -> Binding:
+    if sample.kept is None or binding.reference is not None:
+        return binding
+    names = [name for source in as_sources(external) for name in source._kind.reads(sample)]
+    try:
+        usable = sample.complete_in(names)
+        whole = bind(external, usable, overlap) or binding
+    except ValueError:
+        # The dropped rows have values that the sources cannot take, so weights must stand in for them all.
+        usable, whole = sample, binding
+    if usable.kept is None:
+        weights, complete = np.ones(len(usable.y)), sample.kept
+    else:
+        table, response = sample.given[0], sample.formula.response
+        known = (*sample.formula.variables, *names, *(response.variables if response else ()))
+        weights = inverse_chances(table, (name for name in known if name in table.names), usable.kept)
+        complete = sample.kept[usable.kept]
+    return replace(binding, carry=_WholeStudy(whole, usable.y, weights, complete.astype(float)).carry)
+
+
+@dataclass(frozen=True, eq=False)
+class _WholeStudy:
+    """The rows that have the response and the sources' variables, weighted for those that do not."""
+
+    binding: Binding
+    y: np.ndarray
+    weights: np.ndarray
+    complete: np.ndarray
+
+    def carry(self, binding: Binding, evidence: Evidence) -> Evidence:
+        """What the sources would have reported of people like the complete rows, independently of those rows."""
+        labels = binding.reported_labels
+        whole = self.binding.release([label for label in self.binding.labels if label not in labels])
+        wide = whole.evidence.independent(self.y)
+        y, reported, q = off_the_bounds(wide, self.y), wide.reported, len(labels)
+        everyone, left = Refit.to(wide, y, self.weights), Refit.to(wide, y, self.complete)
+        gap = everyone.gap(np.zeros((q, q)))
+        # The complete rows are only a part of the study, and must account for all its gap.
+        part = wide.moments.inverse(wide.moments.jacobian(everyone.theta, y, self.weights * self.complete))
+        stretch = part[reported] @ everyone.sums.jacobian[:, reported]
+        values = left.theta[reported] - stretch @ gap.difference
+        loadings = np.hstack([np.eye(q), -stretch])
+        cov = loadings @ Sampling(len(y)).covariance(left.influence, everyone.influence) @ loadings.T
+        cov += stretch @ gap.external @ stretch.T
+
+        order = [whole.reported_labels.index(label) for label in labels]
+        to_own = np.linalg.solve(evidence.to_terms[np.ix_(evidence.reported, evidence.reported)], gap.to_terms[order])
+        coef = evidence.coef.copy()
+        coef[evidence.reported] = to_own @ values
+        unshared = evidence.uncertainty.without_shared(len(evidence.moments))
+        return replace(evidence, coef=coef, uncertainty=unshared, stated=to_own @ cov @ to_own.T)

@@ -1,0 +1,81 @@
+"""How much of a gap is a real difference between the populations: its posterior, under the mixture in prior.py."""
+
+import numpy as np
+
+from borrowfit._linalg import ROUNDING, solve_symmetric, unit_free_whitener
+
+from . import prior
+from .binding import Reported
+from .gap import Gap, Shift
+
+# Exact sources that repeat each other are given this much error, as a share of the study's.
+_JITTER = 1e-10
+
+
+def estimate_shift(gap: Gap, doubted: list[Reported]) -> Shift:
+    """The sources that are not `doubted` have no shift."""
+    (root, strays), gap = prior.prior_for(gap, doubted), gap.at_prior()
+    whiten = unit_free_whitener(gap.covariance + _JITTER * root @ root.T)
+    seen, free = whiten.T @ root, np.linalg.qr(whiten.T @ gap.unknowns.slope)[0]
+    seen -= free @ (free.T @ seen)
+    information, axes = np.linalg.eigh(seen.T @ seen)
+    # A shift that an unknown absorbs, such as a case-control intercept's, is never seen. The source's value stands.
+    visible = information > ROUNDING * max(1, information.max(initial=0)) / 100
+    score = visible * (gap.difference @ whiten @ seen @ axes)
+    strays = [stray._replace(directions=axes.T @ stray.directions) for stray in strays]
+    mean, covariance = _posterior(visible * information, score, strays)
+    root = root @ axes * visible
+    return Shift(root @ mean, root @ covariance @ root.T)
+
+
+def _posterior(information: np.ndarray, score: np.ndarray, strays: list[prior.Stray]) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and covariance of ξ, whose log-likelihood is scoreᵀξ − Σ information ξ² / 2.
+
+    Arrays run over t, then c, then the directions. A stray's few directions update the diagonal answer for t alone.
+    """
+    t = prior.EVERYWHERE.variances[:, None]
+    kept = 1 / (1 + t * information)
+    plain = t * kept * score
+    # Measured from the likelihood's maximum, so that it keeps its digits when the gap is vast.
+    squares = np.square(score) / np.where(information > 0, information, 1)
+    plain_log = prior.EVERYWHERE.log_masses + (np.log(kept) - squares * kept).sum(axis=1) / 2
+    logs, means, updates = [], [], []
+    for directions, (c, log_masses) in strays:
+        sizes, turns = np.linalg.eigh(directions.T * (information * kept)[:, None] @ directions)
+        turned, sizes = directions @ turns, sizes.clip(0)[:, None]
+        along, reach = (kept * score)[:, None] @ turned, kept[:, :, None] * turned
+        spread = c[:, None] / (1 + c[:, None] * sizes)
+        logs.append(
+            plain_log[:, None] + log_masses + (spread * along**2 - np.log1p(c[:, None] * sizes)).sum(axis=2) / 2
+        )
+        means.append(plain[:, None] + (spread * along) @ reach.transpose(0, 2, 1))
+        updates.append((reach, spread))
+    top = max(log.max() for log in logs)
+    weights = [np.exp(log - top) for log in logs]
+    chances, centres = np.hstack(weights), np.concatenate(means, axis=1)
+    total = chances.sum()
+    mean = np.tensordot(chances, centres, 2) / total
+    deviations = ((centres - mean) * np.sqrt(chances)[:, :, None]).reshape(-1, len(mean))
+    covariance = np.diag(chances.sum(axis=1) @ (t * kept)) + deviations.T @ deviations
+    for weight, (reach, spread) in zip(weights, updates, strict=True):
+        covariance += np.tensordot(reach * (weight[:, None] @ spread), reach, ([0, 2], [0, 2]))
+    return mean, covariance / total
+
+
+def shares_borrowed(gap: Gap, sources: list[Reported], shift: Shift | None) -> np.ndarray:
+    """For each value, the part that is taken of the variance that it could remove from the study's estimate of it.
+
+    An intercept stands for the overall level, since what it says at zero depends on the centring.
+    """
+    shares = np.ones(len(gap.difference))
+    for source in sources:
+        own = np.ix_(source.at, source.at)
+        to_terms, whole = gap.to_terms[own], (gap.own + gap.external)[own]
+        directions = gap.own[own] @ to_terms.T
+        if (intercept := np.flatnonzero([not names for names in source.variables])).size:
+            directions[:, intercept] = np.linalg.inv(to_terms)[:, intercept]
+        pulls = solve_symmetric(gap.covariance[own], directions)
+        taken = directions - (0 if shift is None else shift.covariance[own] @ pulls)
+        possible = (directions * solve_symmetric(whole, directions)).sum(axis=0)
+        shares[source.at] = (pulls * taken).sum(axis=0) / np.where(possible > 0, possible, np.inf)
+    return shares.clip(0, 1)

@@ -1,0 +1,66 @@
+"""A level without events has no estimate of its own, but a source that reports it can supply one."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from borrowfit._borrowing import Binding
+from borrowfit._errors import SeparationError
+from borrowfit._linalg import unit_free_whitener
+from borrowfit._models.glm import gram_of, product, squared_lengths
+
+from .problem import Problem, Separation
+
+# Columns with less than this share of their sum of squares outside a span lie in it.
+_INSIDE = 1e-8
+
+
+def with_finite_fit(problem: Problem, binding: Binding | None) -> Problem:
+    """Share half an event among the rows of each level that has none, as Firth's fit does, if the sources report it."""
+    rows, separated, mended = problem.rows, np.zeros(len(problem.rows.x), bool), problem
+    while True:
+        try:
+            mended.internal  # noqa: B018
+        except SeparationError as error:
+            if error._rows is None or separated[error._rows].all():
+                raise
+            separated |= error._rows
+            separation = Separation(
+                _unseen_directions(problem, separated), mended.separation.error if mended.separation else error
+            )
+            require_resolved(replace(problem, separation=separation), binding)
+            unseen = product(rows.x, separation.directions)
+            share = separated * squared_lengths(unseen, unit_free_whitener(gram_of(unseen)))
+            y = (rows.y + share / 2) / (1 + share * (rows.family.name == "binomial"))
+            mended = replace(problem.with_response(y), separation=separation)
+        else:
+            return mended
+
+
+def _unseen_directions(problem: Problem, separated: np.ndarray) -> np.ndarray:
+    """The changes in the coefficients that move the separated rows alone."""
+    whiten = unit_free_whitener(problem.basis.gram)
+    values, vectors = np.linalg.eigh(whiten.T @ gram_of(problem.rows.x, 1.0 * ~separated) @ whiten)
+    return whiten @ vectors[:, values < _INSIDE]
+
+
+def require_resolved(problem: Problem, binding: Binding | None) -> None:
+    """The sources must have terms for the separated rows, and report them."""
+    if (separation := problem.separation) is None:
+        return
+    if binding is None or not separation.directions.size:
+        raise separation.error
+    evidence, count = binding.evidence, separation.directions.shape[1]
+    unseen = product(problem.population.rows.x[:, : len(separation.directions)], separation.directions)
+    gram = gram_of(np.hstack([unseen, *(block.design(evidence.coef[at]) for block, at in evidence.moments)]))
+    whiten = unit_free_whitener(gram[:count, :count])
+
+    def outside(chosen: np.ndarray) -> np.ndarray:
+        """The share of each direction that these columns of the sources leave unexplained."""
+        at = count + np.flatnonzero(chosen)
+        explained = whiten.T @ gram[:count, at] @ unit_free_whitener(gram[np.ix_(at, at)])
+        return 1 - np.linalg.eigvalsh(explained @ explained.T)
+
+    has_terms = whiten.shape[1] == count and outside(np.ones_like(evidence.reported)).max() < _INSIDE
+    if not has_terms or outside(~evidence.reported).min() < _INSIDE:
+        raise separation.error

@@ -1,0 +1,66 @@
+"""Each row's noise, as each `cov_type` judges it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from borrowfit._linalg import unit_free_whitener
+
+from .columns import curves_of, gram_of, squared_lengths
+from .sums import MomentSums, Observations, Score, moment_sums
+
+# Between the HC2 and HC3 estimates. bench/studies/cov_types.py set it, and the next.
+_LEVERAGE_POWER = 1.5
+# The family's variance counts as this many events in each group of rows.
+_PRIOR_EVENTS = 2.0
+
+
+class Noise(NamedTuple):
+    """A covariance is that of the equations at these responses, plus what this much more variance would add."""
+
+    response: np.ndarray
+    variance: np.ndarray | float
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    rows: Observations
+    coef: np.ndarray
+    mean: np.ndarray
+    variance: np.ndarray  # The family's, at unit dispersion.
+    dispersion: float  # Pearson's, also for counts.
+    leverage: np.ndarray
+
+    @classmethod
+    def of(cls, rows: Observations, coef: np.ndarray) -> Self:
+        mean, slope, variance = curves_of(rows.x, coef, rows.family, rows.offset, 1.0)
+        variance = np.maximum(variance, np.finfo(float).tiny)
+        weights, (n, k) = slope**2 / variance, rows.x.shape
+        leverage = weights * squared_lengths(rows.x, unit_free_whitener(gram_of(rows.x, weights)))
+        pearson = np.sum((rows.y - mean) ** 2 / variance) / max(n - k, 1)
+        return cls(rows, coef, mean, variance, 1.0 if rows.family.name == "binomial" else pearson, leverage)
+
+    def noise(self, sparseness: np.ndarray | None = None) -> Noise:
+        """For `cov_type="auto"`: the residuals, enlarged by what the fit took from them.
+
+        Where few rows or few events carry an estimate, their residuals say little, and the family's variance fills in.
+        `sparseness` is each row's leverage in any other model that is fitted to them.
+        """
+        sparseness = self.leverage if sparseness is None else np.maximum(self.leverage, sparseness)
+        modelled = 0.0 if self.rows.family.has_dispersion else np.minimum(1, _PRIOR_EVENTS * sparseness / self.variance)
+        enlarged = np.sqrt((1 - modelled) / np.maximum(1 - self.leverage, 1e-6) ** _LEVERAGE_POWER)
+        share = modelled + (1 - modelled) * sparseness
+        return Noise(self.mean + enlarged * (self.rows.y - self.mean), share * self.dispersion * self.variance)
+
+    def sums(self) -> MomentSums:
+        """Of the likelihood's score, under `noise`."""
+        rows, (response, variance) = self.rows, self.noise()
+        score = Score(rows.x, rows.family, rows.offset)
+        return moment_sums([score], self.coef, response, None, np.asarray(variance), None, None)
+
+    def covariance(self) -> np.ndarray:
+        """Of the coefficients."""
+        sums = self.sums()
+        bread = np.linalg.inv(sums.jacobian)
+        return bread @ (sums.outer + sums.noise) @ bread.T
