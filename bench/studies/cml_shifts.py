@@ -3,6 +3,7 @@
 The design is the slides' missing covariate, with a random sample of 1,000. Errors are over those of the study alone.
 """
 
+import argparse
 import math
 from collections.abc import Iterator
 
@@ -27,16 +28,21 @@ def _trial(rng: np.random.Generator, source: bf.External) -> np.ndarray:
     return np.array([*errors, (fit.lower <= truth) & (truth <= fit.upper), [bool(model.released_)] * 2])
 
 
-def _rows() -> Iterator[dict]:
-    options = read_options(__doc__, replicates=1000, named=True)
+def shifted_sources(options: argparse.Namespace) -> Iterator[tuple[str, bf.External]]:
     large = bf.datasets.make_missing_covariate(1_000_000, random_state=0)
     se = bf.External.from_data("y ~ x", large.data, family="binomial").se * math.sqrt(1000)
     for name, (term, size, same_population) in chosen(_SHIFTS, options):
         coef = large.external.coef + size * se * (se.index == term)
-        source = bf.External("y ~ x", coef, family="binomial", n=math.inf, same_population=same_population)
+        yield name, bf.External("y ~ x", coef, family="binomial", n=math.inf, same_population=same_population)
+
+
+def _rows() -> Iterator[dict]:
+    options = read_options(__doc__, replicates=1000, named=True)
+    for name, source in shifted_sources(options):
         error, internal_error, coverage, released = replicate(_trial, options, source).mean(axis=0)
         errors = {
-            f"squared error of {term}": ratio for term, ratio in zip(se.index, error / internal_error, strict=True)
+            f"squared error of {term}": ratio
+            for term, ratio in zip(source.coef.index, error / internal_error, strict=True)
         }
         yield {"shift": name, **errors, "lower coverage": coverage.min(), "released": released[0]}
 

@@ -57,7 +57,13 @@ def natural_scaling(hessian: np.ndarray, n_informed: int, n_parameters: int) -> 
     """
     information, cross = -hessian[:n_parameters, :n_parameters], hessian[n_parameters:, :n_parameters]
     carried = cross[:, :n_informed] @ unit_free_whitener(information[:n_informed, :n_informed])
-    dual = unit_free_whitener(hessian[n_parameters:, n_parameters:] + carried @ carried.T)
+    spread = hessian[n_parameters:, n_parameters:] + carried @ carried.T
+    dual = unit_free_whitener(spread)
+    if dual.shape[1] < len(spread):
+        # A constraint without noise can still tie unknowns together, as it does two case-control sources' prevalences.
+        seen = dual.T @ cross[:, n_informed:]
+        tied = cross[:, n_informed:] @ unit_free_whitener(seen.T @ seen)
+        dual = unit_free_whitener(spread + tied @ tied.T)
     cross = dual.T @ cross
     primal = unit_free_whitener(information + cross.T @ cross)
     return Scaling(block_diagonal(primal, dual), primal.shape[1])

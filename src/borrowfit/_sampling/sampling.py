@@ -8,7 +8,7 @@ from borrowfit._linalg import at_least, block_diagonal, whitening
 from borrowfit._models.glm import gram_of, pieces_of, squared_lengths
 from borrowfit._models.influence import Influence, Terms
 
-# Set by bench/studies/compatibility_size.py, on a log-normal covariate.
+# Checked by the log-normal case in bench/studies/hard_cases.py.
 _TAIL_FACTOR = 40.0
 _TAILS_SEEN = 100_000  # rows
 

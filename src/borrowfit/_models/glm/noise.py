@@ -10,7 +10,7 @@ from borrowfit._linalg import unit_free_whitener
 from .columns import curves_of, gram_of, squared_lengths
 from .sums import MomentSums, Observations, Score, moment_sums
 
-# Between the HC2 and HC3 estimates. bench/studies/cov_types.py set it, and the next.
+# Between the HC2 and HC3 estimates. bench/studies/cov_types.py checks it.
 _LEVERAGE_POWER = 1.5
 # The family's variance counts as this many events in each group of rows.
 _PRIOR_EVENTS = 2.0
