@@ -102,10 +102,18 @@ def test_any_frame_gives_the_same_fit(name, conversion):
 def test_nullable_gaps_are_dropped(name):
     gaps = STUDY[:2].convert_dtypes()
     gaps.loc[0, "age"] = gaps.loc[1, "site"] = pd.NA
-    model = unfitted(name, SURVEY).set_params(missing="drop").fit(pd.concat([gaps, STUDY.convert_dtypes()]))
-    found = answers(model, pd.concat([gaps, NEW.convert_dtypes()]))
+    model = unfitted(name, SURVEY).set_params(missing="drop")
+    rows, new = (pd.concat([gaps, part.convert_dtypes()]) for part in (STUDY, NEW))
+    found = answers(model.fit(rows), new)
     assert found[:2].isna().all(axis=None)
-    assert_usual(found[2:], name)
+    plain = rows.astype({"age": float, "waist": float, "y": float, "event": int, "site": object})
+    np.testing.assert_allclose(
+        found[2:], answers(model.fit(plain.where(plain.notna(), np.nan)), NEW), rtol=0, atol=1e-12, equal_nan=False
+    )
+    if ESTIMATORS[name][1]:
+        model.set_params(on_conflict="release")  # "shrink" compares the source with the incomplete rows too.
+    expected = answers(model.fit(STUDY), NEW)
+    np.testing.assert_allclose(answers(model.fit(rows), new)[2:], expected, rtol=0, atol=1e-12, equal_nan=False)
 
 
 @pytest.mark.parametrize("name", continuous)

@@ -155,7 +155,22 @@ def kernel_cases():
     yield "adaptive auto, binary", ck(**borrowing("cov"))
 
 
-CASES = dict(sorted({**dict(cml_cases()), **dict(kernel_cases())}.items()))
+def default_cases():
+    for (family, link), y in RESPONSES.items():
+        model = {"family": family, "link": link}
+        source = fitted(f"{y} ~ age + sex", **model)
+        yield (
+            f"default, {family} {link}",
+            (bf.CMLRegressor(f"{y} ~ age + sex + waist", external=source, **model), STUDY),
+        )
+    logistic = {**LOGISTIC, **borrowing("cov")}
+    yield "default, case-control study", (bf.CMLRegressor(**logistic, design="case-control"), SELECTED)
+    yield "default, gr", (bf.CMLRegressor(**logistic, method="gr"), STUDY)
+    yield "default, adaptive", (bf.CKRegressor("sbp ~ age + waist", external=fitted("sbp ~ age")), STUDY[:250])
+    yield "default, adaptive, binary", (bf.CKRegressor(LOGISTIC["formula"], **borrowing("cov")), STUDY[:250])
+
+
+CASES = dict(sorted({**dict(cml_cases()), **dict(kernel_cases())}.items())) | dict(default_cases())
 
 
 def results(model, rows):

@@ -22,6 +22,7 @@ CML = bf.CMLRegressor("diabetes ~ age + sex + waist", family="binomial", externa
 
 @pytest.fixture(autouse=True)
 def _close_figures():
+    plt.close("all")  # Another module may have left some.
     yield
     plt.close("all")
 

@@ -1,3 +1,4 @@
+import re
 from contextlib import nullcontext
 
 import numpy as np
@@ -40,7 +41,7 @@ def test_the_statistic_is_the_wald_test_on_the_fitted_means(study):
     u, c, q = g * (mean - g @ theta)[:, None], x.T @ g, np.linalg.inv(g.T @ g)
     cov = q @ (u.T @ u + c.T @ np.linalg.inv(x.T @ x) @ c * np.square(study.y - mean).sum() / 396) @ q
     gap = theta - list(TRUE.values())
-    test = ESTIMATORS["cml"](external=source()).fit(study).compatibility_
+    test = ESTIMATORS["cml"](external=source(), cov_type="model").fit(study).compatibility_
     assert test.statistic == pytest.approx(gap @ np.linalg.solve(cov, gap), rel=1e-9)
     assert (test.df, test.pvalue) == (3, pytest.approx(stats.chi2.sf(test.statistic, 3)))
     np.testing.assert_allclose(test.table[["internal", "se"]], np.column_stack([theta, np.sqrt(cov.diagonal())]))
@@ -49,14 +50,23 @@ def test_the_statistic_is_the_wald_test_on_the_fitted_means(study):
 @pytest.mark.parametrize("wrong", [("Intercept",), ("w",), ("x", "w"), tuple(TRUE)])
 def test_the_wrong_terms_are_released_with_one_warning(estimator, study, wrong):
     with pytest.warns(bf.ConflictWarning, match=f"{wrong[0]} of 'registry'.*centring") as caught:
-        model = estimator(external=source(**dict.fromkeys(wrong, 0.6))).fit(study)
+        model = estimator(external=source(**dict.fromkeys(wrong, 0.6)), on_conflict="release").fit(study)
     assert len(caught) == 1
     assert caught[0].filename == __file__
     assert model.released_ == [("registry", term) for term in wrong]
     assert model.compatibility_.table["released"].sum() == len(wrong)
-    unreported = estimator(external=source(drop=wrong) if len(wrong) < 3 else None).fit(study)
+    unreported = estimator(external=source(drop=wrong) if len(wrong) < 3 else None, on_conflict="release").fit(study)
     assert unreported.released_ == []
     np.testing.assert_allclose(model.predict(study), unreported.predict(study), atol=1e-6)
+
+
+@pytest.mark.parametrize("wrong", [("Intercept",), ("w",), ("x", "w"), tuple(TRUE)])
+def test_the_default_names_the_wrong_terms_in_one_warning(study, wrong):
+    with pytest.warns(bf.ConflictWarning, match=f"{wrong[0]} of 'registry'.*centring") as caught:
+        model = ESTIMATORS["cml"](external=source(**dict.fromkeys(wrong, 0.6))).fit(study)
+    assert [warning.filename for warning in caught] == [__file__]
+    assert model.released_ == [("registry", term) for term in wrong]
+    assert model.compatibility_.table["released"].sum() == len(wrong)
 
 
 def test_raise_and_keep(estimator, study):
@@ -96,7 +106,8 @@ def test_a_rare_group_without_events(risk, released):
 def test_the_summary_marks_released_terms(study):
     with pytest.warns(bf.ConflictWarning):
         text = str(ESTIMATORS["cml"](external=source(w=0.6)).fit(study).summary())
-    assert "Source 'registry': Intercept, x, w (released)." in text
+    sentence = r"Source 'registry' was trusted in part, .* gain taken: Intercept \(\d+%\), x \(\d+%\), w \(released\)\."
+    assert re.search(sentence, " ".join(text.split()))
     assert "variance_ratio" in text
     assert max(map(len, text.splitlines())) <= 80
 

@@ -12,6 +12,7 @@ PEOPLE = bf.datasets.load_nhanes()
 STUDY, SURVEY = PEOPLE[:400], PEOPLE[400:]
 FAMILIES = {"sbp": "gaussian", "diabetes": "binomial"}
 BOTH = {("a", "b"): len(SURVEY)}
+RELEASE = {"on_conflict": "release"}
 
 
 @pytest.fixture(params=FAMILIES)
@@ -40,8 +41,9 @@ def assert_close(first, second, within=1e-3):
     np.testing.assert_allclose(first.se, second.se, rtol=within)
 
 
-def assert_same(y, first, second, **options):
-    assert_close(cml(y, first, **options), cml(y, second))
+def assert_same(y, first, second, on_conflict="release", **options):
+    """By default with the values as they stand, since "shrink" allows separate studies separate populations."""
+    assert_close(cml(y, first, on_conflict=on_conflict, **options), cml(y, second, on_conflict=on_conflict))
     np.testing.assert_allclose(ck(y, first, **options), ck(y, second), atol=1e-6 * STUDY[y].std())
 
 
@@ -50,10 +52,11 @@ def test_two_studies_that_agree_are_one_of_twice_the_size(y, terms):
     assert_same(y, [source(y, terms=terms)] * 2, source(y, terms=terms, n=2 * len(SURVEY)))
 
 
-def test_one_study_given_twice_counts_once(y):
-    assert_same(y, [source(y, name="a"), source(y, name="b")], source(y), overlap=BOTH)
+@pytest.mark.parametrize("on_conflict", ["shrink", "release"])
+def test_one_study_given_twice_counts_once(y, on_conflict):
+    assert_same(y, [source(y, name="a"), source(y, name="b")], source(y), on_conflict, overlap=BOTH)
     twice = [bf.External.from_data(f"{y} ~ age", SURVEY, family=FAMILIES[y], name=name) for name in "ab"]
-    assert_same(y, twice, twice[0], overlap=BOTH)
+    assert_same(y, twice, twice[0], on_conflict, overlap=BOTH)
 
 
 def test_an_exact_source_outranks_its_repeats(y):
@@ -74,8 +77,8 @@ def test_a_nested_model_of_the_same_people_adds_almost_nothing(y, n):
 def test_componentwise_sources_each_with_an_intercept_inform_both_slopes(y, n):
     sources = [source(y, "age", n=n, name="a"), source(y, "bmi", n=n, name="b")]
     overlap = None if n == math.inf else BOTH
-    table = cml(y, sources, overlap=overlap)
-    assert (table.se <= cml(y, sources[0]).se * 1.02).all()
+    table = cml(y, sources, overlap=overlap, **RELEASE)
+    assert (table.se <= cml(y, sources[0], **RELEASE).se * 1.02).all()
     assert table.se["bmi"] < 0.97 * table.internal_se["bmi"]
     assert ck(y, sources, overlap=overlap).mean() == pytest.approx(SURVEY[y].mean(), abs=0.05 * STUDY[y].std())
 
@@ -87,19 +90,23 @@ def test_rounding_and_heterogeneity_are_variances(y):
     assert_close(cml(y, source(y, n=math.inf, heterogeneity=spread)), expected)
 
 
-def test_endless_heterogeneity_is_an_unreported_term(y):
-    assert_close(cml(y, source(y, heterogeneity={"Intercept": 1e4})), cml(y, source(y, terms=["age"])))
-    assert_close(cml(y, source(y, heterogeneity=1e4)), cml(y, None))
+@pytest.mark.parametrize(("on_conflict", "endless"), [("release", 1e4), ("shrink", 1e6)])
+def test_endless_heterogeneity_is_an_unreported_term(y, on_conflict, endless):
+    """Under "shrink" it must also outweigh the tails of the prior."""
+    vague, unreported = source(y, heterogeneity={"Intercept": endless}), source(y, terms=["age"])
+    assert_close(cml(y, vague, on_conflict=on_conflict), cml(y, unreported, on_conflict=on_conflict))
+    assert_close(cml(y, source(y, heterogeneity=1e4), on_conflict=on_conflict), cml(y, None))
 
 
 @pytest.mark.parametrize("terms", [["age"], ["Intercept", "age"]])
 @pytest.mark.parametrize("inside", [400, 200])
 def test_a_cohort_with_shared_rows_is_worth_its_other_people(y, terms, inside):
-    cohort = source(y, rows=PEOPLE[400 - inside : 1200], terms=terms, shared=inside)
-    rest = source(y, rows=PEOPLE[400:1200], terms=terms)
+    options = {"terms": terms, "same_population": True}
+    cohort = source(y, rows=PEOPLE[400 - inside : 1200], shared=inside, **options)
+    rest = source(y, rows=PEOPLE[400:1200], **options)
     if inside == len(STUDY):
         assert_close(cml(y, cohort), cml(y, rest), within=0.1)
-    careless = source(y, rows=PEOPLE[400 - inside : 1200], terms=terms)
+    careless = source(y, rows=PEOPLE[400 - inside : 1200], **options)
     assert cml(y, cohort).se["age"] > 1.03 * cml(y, careless).se["age"]
 
 
@@ -107,8 +114,14 @@ def test_a_cohort_with_shared_rows_is_worth_its_other_people(y, terms, inside):
 def test_shared_rows_follow_dropped_rows(y, given, left):
     holed = STUDY.assign(bmi=STUDY.bmi.where(np.arange(400) >= 100))
     first, second = (source(y, rows=PEOPLE, shared=shared) for shared in (given, left))
-    assert_close(cml(y, first, holed, missing="drop"), cml(y, second, STUDY[100:]))
+    assert_close(cml(y, first, holed, missing="drop", **RELEASE), cml(y, second, STUDY[100:], **RELEASE))
     np.testing.assert_allclose(ck(y, first, holed, missing="drop"), ck(y, second, STUDY[100:]))
+
+
+def test_a_count_of_every_row_is_all_of_them(y):
+    counted, named = (source(y, rows=PEOPLE, shared=shared, same_population=True) for shared in (400, "all"))
+    holed = STUDY.assign(bmi=STUDY.bmi.where(np.arange(400) >= 100))
+    assert_close(cml(y, counted, holed, missing="drop"), cml(y, named, holed, missing="drop"))
 
 
 def test_a_cov_lost_to_cancellation_gives_way_to_n_or_is_refused():

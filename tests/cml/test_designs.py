@@ -41,7 +41,10 @@ def model(external=None, formula=FULL, **options):
 
 
 def test_agrees_with_the_slides_pseudo_likelihood():
-    x, fit = np.c_[np.ones(600), CASES[["x", "z", "s"]]], model(source()).fit(CASES)
+    x, fit = (
+        np.c_[np.ones(600), CASES[["x", "z", "s"]]],
+        model(source(), on_conflict="release", cov_type="model").fit(CASES),
+    )
     start = np.r_[TRUTH, logit(PEOPLE.y.mean()), 0, 0, 0]
     beta, cov = dense_case_control(x, CASES.y.to_numpy(), x[:, [0, 1, 3]], THETA.to_numpy(), start)
     np.testing.assert_allclose(fit.params_, beta, atol=1e-6)
@@ -73,7 +76,7 @@ def test_stratified_derivatives(chunk, monkeypatch):
 
 @pytest.mark.parametrize("method", ["cml", "plugin", "gr"])
 def test_a_known_prevalence_moves_the_intercept_alone(method):
-    peer, fit = smf.logit(FULL, CASES).fit(disp=0), model(prevalence=0.02, method=method).fit(CASES)
+    peer, fit = smf.logit(FULL, CASES).fit(disp=0), model(prevalence=0.02, method=method, cov_type="model").fit(CASES)
     np.testing.assert_allclose(fit.params_, peer.params + np.eye(4)[0] * logit(0.02), atol=1e-6)
     expected = peer.cov_params() - np.diag([2 / 300, 0, 0, 0])
     np.testing.assert_allclose(fit.cov_, expected, atol=2e-3 if method == "gr" else 1e-8)
@@ -178,7 +181,7 @@ def test_the_origin_of_a_covariate_does_not_matter(strata):
 
 
 def test_reference_rows_carry_the_constraint():
-    table = model(source(reference=PEOPLE[5000:8000])).fit(CASES).summary()
+    table = model(source(reference=PEOPLE[5000:8000], same_population=True)).fit(CASES).summary()
     np.testing.assert_array_less(np.abs(table.estimate - TRUTH), 3 * table.se)
     assert table.variance_ratio["x"] < 0.3
 

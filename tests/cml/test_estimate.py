@@ -19,7 +19,9 @@ def test_agrees_with_the_dense_estimator(name, link, kind):
     source = bf.External(
         "y ~ x0", pd.Series(theta, ["Intercept", "x0"])[reported], family=name, link=link, **uncertainty
     )
-    model = bf.CMLRegressor(family=name, link=link, external=source).fit(x[:, 1:], y)
+    model = bf.CMLRegressor(family=name, link=link, external=source, on_conflict="release", cov_type="model").fit(
+        x[:, 1:], y
+    )
     beta, expected = dense_cml(x, y, family, x[:, :2], theta, cov, reported, [-1.2, 0.5, -0.3])
     np.testing.assert_allclose(model.params_, beta, atol=1e-6)
     np.testing.assert_allclose(model.cov_, expected, rtol=1e-4, atol=1e-8)

@@ -14,7 +14,10 @@ V = np.array([[0.004, 0.001], [0.001, 0.01]])
 
 def fit(method, theta=THETA, formula="y ~ x0 + x1", **uncertainty):
     source = bf.External("y ~ x0", pd.Series(theta, ["Intercept", "x0"]), family="binomial", **uncertainty)
-    return bf.CMLRegressor(formula, family="binomial", external=source, method=method).fit(DRAWN.x[:, 1:], DRAWN.y)
+    model = bf.CMLRegressor(
+        formula, family="binomial", external=source, method=method, on_conflict="release", cov_type="model"
+    )
+    return model.fit(DRAWN.x[:, 1:], DRAWN.y)
 
 
 def test_plugin_is_the_exact_fit_with_the_delta_methods_variance():

@@ -15,6 +15,7 @@ import borrowfit as bf
 
 GIM = json.loads((Path(__file__).parents[1] / "cases" / "gim.json").read_text())
 FORMULA = "diabetes ~ age + male + waist"
+PUBLISHED = {"on_conflict": "release", "cov_type": "model"}
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +53,9 @@ def test_agrees_with_gim(name, study, people):
     ]
     options = {"overlap": {("a", "b"): case["overlap"]}} if "overlap" in case else {}
     proxies = ["bmi_reported"] if name == "proxy" else ()
-    model = bf.CMLRegressor(case["formula"], family=case["family"], external=sources, proxies=proxies, **options)
+    model = bf.CMLRegressor(
+        case["formula"], family=case["family"], external=sources, proxies=proxies, **PUBLISHED, **options
+    )
     table = model.fit(study).summary()
     params, se = (np.array(list(case[key].values())) for key in ("params", "se"))
     np.testing.assert_allclose((table.estimate - params) / se, 0, atol=0.02)
@@ -80,7 +83,8 @@ def test_every_family_and_link_agrees_with_statsmodels(name, link):
     peer = sm.GLM(drawn.y, drawn.x, getattr(sm.families, name.capitalize())(links()), offset=drawn.offset)
     # From its own start, statsmodels leaves the log-binomial model's domain.
     peer = peer.fit(start_params=[peer.family.link(drawn.y.mean()), 0, 0], tol=1e-14, tol_criterion="params")
-    model = bf.CMLRegressor(family=name, link=link, offset="x2").fit(np.c_[drawn.x[:, 1:], drawn.offset], drawn.y)
+    model = bf.CMLRegressor(family=name, link=link, offset="x2", cov_type="model")
+    model.fit(np.c_[drawn.x[:, 1:], drawn.offset], drawn.y)
     np.testing.assert_allclose(model.params_, peer.params, rtol=1e-8)
     np.testing.assert_allclose(model.summary().se, peer.bse, rtol=1e-8)
 
@@ -89,7 +93,7 @@ def test_agrees_with_gim_on_cases_and_controls(people):
     case = GIM["both_case_control"]
     rows = pd.concat([people[people.diabetes == 1][:200], people[people.diabetes == 0][:400]])
     source = bf.External(**case["external"][0], family="binomial")
-    table = logistic(source, case["formula"], design="case-control").fit(rows).summary()
+    table = logistic(source, case["formula"], design="case-control", **PUBLISHED).fit(rows).summary()
     params, se = pd.Series(case["params"]), pd.Series(case["se"])
     assert np.isnan(table.estimate["Intercept"])
     np.testing.assert_allclose((table.estimate[1:] - params) / se, 0, atol=0.1)
@@ -114,7 +118,7 @@ def test_names_must_be_text(study, names):
 
 def test_contrasts_and_wald_tests(study):
     formula = "diabetes ~ age + race + waist"
-    model, peer = logistic(None, formula).fit(study), smf.logit(formula, study).fit(disp=0)
+    model, peer = logistic(None, formula, cov_type="model").fit(study), smf.logit(formula, study).fit(disp=0)
     expected = peer.t_test("10 * age - 2 * waist").summary_frame(alpha=0.1).iloc[0]
     np.testing.assert_allclose(model.contrast({"age": 10, "waist": -2}, level=0.9), expected, rtol=1e-7)
     assert model.contrast({"age": 10}, exponentiate=True).estimate == pytest.approx(np.exp(10 * peer.params["age"]))
@@ -134,7 +138,7 @@ def test_a_binary_response_may_be_labelled(study, registry, labels, options):
 
 
 def test_summary_and_predictions(study, registry):
-    model = pickle.loads(pickle.dumps(logistic(registry).fit(study)))
+    model = pickle.loads(pickle.dumps(logistic(registry, on_conflict="release").fit(study)))
     table, ratios, internal = model.summary(), model.summary(exponentiate=True), logistic(None).fit(study).summary()
     np.testing.assert_allclose(table[["internal_estimate", "internal_se"]], internal[["estimate", "se"]])
     np.testing.assert_allclose(table.variance_ratio, (table.se / internal.se) ** 2)
@@ -148,7 +152,8 @@ def test_summary_and_predictions(study, registry):
 
 def test_the_multipliers_give_masses_that_meet_the_constraints(study):
     theta = pd.Series({"Intercept": -4.9, "age": 0.054, "male": 0.35})
-    model = logistic(bf.External("diabetes ~ age + male", theta, family="binomial", n=math.inf)).fit(study)
+    model = logistic(bf.External("diabetes ~ age + male", theta, family="binomial", n=math.inf), on_conflict="release")
+    model.fit(study)
     g = np.c_[np.ones(800), study.age, study.male]
     u = g * (model.predict(study) - expit(g @ theta.to_numpy()))[:, None]
     masses = 1 / (800 * (1 - u @ np.asarray(model.multipliers_)))
@@ -168,7 +173,9 @@ def test_units_origin_and_row_order_do_not_matter(study, shift, unit):
 
 def test_a_repeated_source_counts_as_one_of_twice_the_size(study, registry):
     def source(n, name):
-        return bf.External("diabetes ~ age + male", registry.coef, family="binomial", n=n, name=name)
+        return bf.External(
+            "diabetes ~ age + male", registry.coef, family="binomial", n=n, name=name, same_population=True
+        )
 
     for n in (1000, math.inf):
         twice, once = logistic([source(n, "a"), source(n, "b")]), logistic(source(2 * n, "a"))
@@ -177,10 +184,11 @@ def test_a_repeated_source_counts_as_one_of_twice_the_size(study, registry):
 
 
 def test_the_same_model_outside_pools_the_two_studies(study, people):
-    source = bf.External.from_data(FORMULA, people[800:], family="binomial")
+    source = bf.External.from_data(FORMULA, people[800:], family="binomial", same_population=True)
     pooled, table = logistic(None).fit(people).summary(), logistic(source).fit(study).summary()
     np.testing.assert_allclose((table.estimate - pooled.estimate) / pooled.se, 0, atol=0.3)
-    exact = logistic(bf.External(FORMULA, source.coef, family="binomial", n=math.inf)).fit(study).summary()
+    known = bf.External(FORMULA, source.coef, family="binomial", n=math.inf, same_population=True)
+    exact = logistic(known).fit(study).summary()
     np.testing.assert_allclose(exact.estimate, source.coef, rtol=1e-7)
     np.testing.assert_allclose(exact.variance_ratio, 0, atol=1e-10)
 

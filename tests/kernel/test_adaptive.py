@@ -92,15 +92,18 @@ SOURCES = {
 
 
 @pytest.mark.parametrize("name", SOURCES)
-def test_every_kind_of_source_serves(name):
+@pytest.mark.parametrize("on_conflict", ["shrink", "release"])
+def test_every_kind_of_source_serves(name, on_conflict):
     response, source = SOURCES[name]
     formula, truth = f"{response} ~ x + z + group", {"y": "mean", "event": "risk", "count": "rate"}[response]
-    model, alone = bf.CKRegressor(formula, external=source()).fit(STUDY), bf.KernelRegressor(formula).fit(STUDY)
+    model = bf.CKRegressor(formula, external=source(), on_conflict=on_conflict).fit(STUDY)
+    alone = bf.KernelRegressor(formula).fit(STUDY)
     intervals = model.predict_ci(NEW)
     assert model.released_ == []
     assert error(model, truth) < 1.5 * error(alone, truth)
-    assert np.abs(model.predict(NEW) - alone.predict(NEW)).max() > 0.02
-    assert intervals["se"].mean() < 0.995 * alone.predict_ci(NEW)["se"].mean()
+    if on_conflict == "release":  # The full gain.
+        assert np.abs(model.predict(NEW) - alone.predict(NEW)).max() > 0.02
+        assert intervals["se"].mean() < 0.995 * alone.predict_ci(NEW)["se"].mean()
     assert ((intervals["lower"] < NEW[truth]) & (NEW[truth] < intervals["upper"])).mean() > 0.8
     assert response == "y" or model.predict(NEW.assign(x=NEW["x"] * 5)).min() >= 0
 

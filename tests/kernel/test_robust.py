@@ -35,7 +35,7 @@ def test_the_estimate_and_its_variance_allow_for_both_studies():
     x, targets = rng.uniform(-1.7, 1.7, (n, 2)), np.array([[0.0, 0.0], [0.5, -0.2]])
     y, g = x @ [0.5, 2] + rng.normal(size=n), np.column_stack([np.ones(n), x[:, 0]])
     coef, coef_covariance = np.array([0.05, 0.45]), np.array([[0.01, 0.002], [0.002, 0.008]])
-    source = bf.External("y ~ x0", {"Intercept": coef[0], "x0": coef[1]}, cov=coef_covariance)
+    source = bf.External("y ~ x0", {"Intercept": coef[0], "x0": coef[1]}, cov=coef_covariance, same_population=True)
     model = bf.CKRegressor(external=source, bandwidth=0.6, degree=1, standardize=False, tol=0).fit(x, y)
     found = model.predict_ci(targets)
 

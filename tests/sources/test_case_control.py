@@ -67,7 +67,9 @@ def test_covariance_is_that_of_repeated_studies_nested_in_a_cohort():
 
 @pytest.mark.parametrize("cov_type", ["model", "sandwich"])
 def test_cml_gains_on_the_slope_and_keeps_the_population_intercept(cov_type):
-    model = bf.CMLRegressor("y ~ x + z", family="binomial", external=source(limit()), cov_type=cov_type)
+    model = bf.CMLRegressor(
+        "y ~ x + z", family="binomial", external=source(limit(), same_population=True), cov_type=cov_type
+    )
     table = model.fit(STUDY).summary()
     assert not model.released_
     assert (abs(table.estimate - TRUTH) < 3 * table.se).all()

@@ -32,6 +32,7 @@ def draw(n, seed):
 
 STUDY, SURVEY = draw(200, 0), draw(3000, 1)
 ONE, X = np.ones(200), STUDY.x.to_numpy()
+PUBLISHED = {"on_conflict": "release", "cov_type": "model"}
 EDGES = [-1, 0, 1]
 BANDS = np.column_stack([(low <= X) & (high > X) for low, high in pairwise(EDGES)]).astype(float)
 
@@ -41,9 +42,9 @@ def ck(source, response="y"):
     return CKRegressor(f"{response} ~ x + z", external=source, method="two-step", **options).fit(STUDY)
 
 
-def cml(source, response="y", rows=STUDY):
+def cml(source, response="y", rows=STUDY, **options):
     family = "gaussian" if response == "y" else "binomial"
-    return CMLRegressor(f"{response} ~ x + z", family=family, external=source).fit(rows)
+    return CMLRegressor(f"{response} ~ x + z", family=family, external=source, **options).fit(rows)
 
 
 def bound(source, formula="y ~ x + z", rows=STUDY):
@@ -65,7 +66,7 @@ def test_banded_means_match_the_dense_formulas():
     means = np.array([0.8, 1.25])
     source = External.from_means("y", [*means, 9], by="x", bins=[*EDGES, 1 + 1e-9], se=0.05)
     np.testing.assert_allclose(ck(source).first_step_, dense_ck(BANDS, BANDS @ means), atol=1e-10)
-    assert_dense_cml(cml(source), BANDS, means, np.eye(2) * 0.05**2)
+    assert_dense_cml(cml(source, **PUBLISHED), BANDS, means, np.eye(2) * 0.05**2)
 
 
 def test_an_overall_mean_is_an_intercept():
@@ -107,7 +108,7 @@ def test_a_predictor_meets_equation_2_17():
     for formula, alias, g in [("y ~ 1", None, ONE[:, None]), ("y ~ h + I(2 * h)", "h", np.c_[ONE, h])]:
         source = External.from_predictor(formula, risk, n=math.inf, alias=alias)
         np.testing.assert_allclose(ck(source).first_step_, dense_ck(g, h), atol=1e-10)
-    assert_dense_cml(cml(source), g, np.array([0.0, 1.0]), np.zeros((2, 2)))
+    assert_dense_cml(cml(source, **PUBLISHED), g, np.array([0.0, 1.0]), np.zeros((2, 2)))
     pd.testing.assert_frame_equal(STUDY, before)
 
 
@@ -145,7 +146,8 @@ def test_a_scrambled_score_equals_its_model(response, family, mean):
         External.from_equation(score, coef, n=3000),
     )
     np.testing.assert_allclose(ck(source, response).first_step_, ck(model, response).first_step_, atol=1e-8)
-    ours, theirs = cml(source, response), cml(model, response)
+    # "shrink" knows which variable each of a model's terms reads, and cannot know that of an equation.
+    ours, theirs = (cml(each, response, on_conflict="release") for each in (source, model))
     np.testing.assert_allclose(ours.params_, theirs.params_, atol=1e-6)
     np.testing.assert_allclose(ours.cov_, theirs.cov_, atol=1e-7)
     y, fold = STUDY[response].to_numpy(float), np.arange(0, 200, 2)

@@ -45,13 +45,14 @@ def test_an_offset_adds_one_to_its_coefficient(family):
 @pytest.mark.parametrize("method", ["cml", "plugin", "gr"])
 def test_an_internal_offset_goes_with_an_external_one(method):
     study, source = STUDY.assign(log_time=np.log(STUDY.time)), External.from_data(RATES, SURVEY, family="poisson")
-    same = External("y ~ x + offset(log_time)", source.coef, family="poisson", se=source.se)
+    options = {"family": "poisson", "se": source.se, "same_population": True}
+    same = External("y ~ x + offset(log_time)", source.coef, **options)
     model = CMLRegressor("y ~ x + z", family="poisson", offset="log_time", external=same, method=method)
     table = model.fit(study).summary()
     assert model.released_ == []
     assert table.variance_ratio["x"] < 0.5
     np.testing.assert_array_less(np.abs(table.estimate - [-1, 0.3, 0.2]), 3 * table.se)
-    model.set_params(external=External(RATES, source.coef, family="poisson", se=source.se))
+    model.set_params(external=External(RATES, source.coef, **options))
     np.testing.assert_allclose(model.fit(study).params_, table.estimate)
 
 

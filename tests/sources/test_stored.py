@@ -14,6 +14,7 @@ PEOPLE = load_nhanes()[:1500]
 CASES = Path(__file__).parents[1] / "cases"
 # These files stand for what users have stored. Never edit them.
 STORED = {kind: (CASES / f"source-{kind}.json").read_text() for kind in ("coefficients", "means")}
+STORED_2 = {kind: (CASES / f"source-{kind}-2.json").read_text() for kind in STORED}
 LOGISTIC = {"formula": "diabetes ~ age + sex", "family": "binomial"}
 SOURCES = [
     External(
@@ -40,11 +41,15 @@ SOURCES = [
     External.from_means("diabetes", 0.14, se=0.01),
     External.from_means("diabetes", 0.14, n=math.inf),
     External.from_means("diabetes", {True: 0.15, False: 0.13}, by="smoker", n=5000, shared=np.int64(10)),
+    External(coef={"age": 0.05, "sexmale": 0.21}, n=12000, name="cohort", same_population=True, **LOGISTIC),
+    External.from_means("diabetes", {"female": 0.13, "male": 0.16}, by="sex", n=5000, same_population=True),
 ]
 
 
 def fit(source):
-    model = CMLRegressor("diabetes ~ age + sex + smoker", family="binomial", external=source, on_conflict="keep")
+    model = CMLRegressor(
+        "diabetes ~ age + sex + smoker", family="binomial", external=source, on_conflict="keep", cov_type="model"
+    )
     return model.fit(PEOPLE).params_.to_numpy()
 
 
@@ -58,8 +63,35 @@ def fit(source):
 def test_stored_sources_keep_their_meaning(index, kind, expected):
     source = External.from_json(STORED[kind])
     assert source == SOURCES[index]
-    assert source.to_json() == STORED[kind]
+    assert json.loads(source.to_json()) == json.loads(STORED[kind]) | {"format": 2, "same_population": False}
     np.testing.assert_allclose(fit(source), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(("index", "kind"), [(8, "coefficients"), (9, "means")])
+def test_format_2_keeps_same_population(index, kind):
+    source = External.from_json(STORED_2[kind])
+    assert source == SOURCES[index]
+    assert source.to_json() == STORED_2[kind]
+    doubted = External.from_json(STORED_2[kind].replace('"same_population": true', '"same_population": false'))
+    assert doubted != source
+    model = CMLRegressor("diabetes ~ age + sex + smoker", family="binomial")
+    assert (model.set_params(external=source).fit(PEOPLE).borrowed_ == 1).all()
+    assert (model.set_params(external=doubted).fit(PEOPLE).borrowed_ < 1).all()
+
+
+@pytest.mark.parametrize("kind", STORED_2)
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"format": 2', '"format": 3', "Upgrade"),
+        ('"format": 2', '"format": 1', "unknown key 'same_population'"),
+        (',\n  "same_population": true', "", "must have 'same_population'"),
+        *(("true", value, "'same_population', holding a boolean") for value in ("1", '"true"', "null", "[true]")),
+    ],
+)
+def test_same_population_is_a_boolean_of_format_2(kind, old, new, message):
+    with pytest.raises(ValueError, match=message):
+        External.from_json(STORED_2[kind].replace(old, new))
 
 
 @pytest.mark.parametrize("source", SOURCES)
@@ -85,7 +117,7 @@ def test_code_and_rows_are_not_stored():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format": 1', '"format": 2', "Upgrade"),
+        ('"format": 1', '"format": 3', "Upgrade"),
         ('"format": 1', '"format": true', "whole number"),
         ('"coefficients"', '"predictor"', "'kind'"),
         ('"shared": 0', '"shared": 0, "offset": 1', "unknown key"),
