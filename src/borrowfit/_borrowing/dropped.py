@@ -23,7 +23,7 @@ def with_dropped_rows(binding: Binding, external: Any, sample: Sample, overlap: 
         return binding
     names = [name for source in as_sources(external) for name in source._kind.reads(sample)]
     try:
-        usable = sample.complete_in(names)
+        usable = _with_sound_responses(sample.complete_in(names), sample)
         whole = bind(external, usable, overlap) or binding
     except ValueError:
         # The dropped rows have values that the sources cannot take, so weights must stand in for them all.
@@ -36,6 +36,13 @@ def with_dropped_rows(binding: Binding, external: Any, sample: Sample, overlap: 
         weights = inverse_chances(table, (name for name in known if name in table.names), usable.kept)
         complete = sample.kept[usable.kept]
     return replace(binding, carry=_WholeStudy(whole, usable.y, weights, complete.astype(float)).carry)
+
+
+def _with_sound_responses(wider: Sample, sample: Sample) -> Sample:
+    """Nothing else checks the dropped rows' responses, where a 9 among 0s and 1s may stand for "unknown"."""
+    if not sample.binary or wider.binary:
+        return wider
+    raise ValueError("The response is 0 or 1 in the complete rows only.")
 
 
 @dataclass(frozen=True, eq=False)

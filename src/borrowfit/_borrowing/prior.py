@@ -9,6 +9,7 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import null_space
 
 from borrowfit._linalg import Whitening, block_diagonal, whitening
 
@@ -78,8 +79,12 @@ def _directions(source: Reported, to_terms: np.ndarray, axes: Whitening) -> tupl
         involved = set(compress(source.variables, own))
         # Centring moves a term into those that it contains.
         margins = np.array([any(names <= larger for larger in involved) for names in source.variables])
-        moved = _orthonormal(changes[:, margins | (source.level != 0)])
-        by_variable.append(np.hstack([moved, _orthonormal(errors[:, list(own)])]))
+        moved = changes[:, margins]
+        # Without an intercept the level is spread over a factor's terms, but is no part of that factor's effect.
+        if source.level[~margins].any():
+            moved = np.column_stack([moved, changes @ source.level])
+        contrasts = errors[:, list(own)] @ null_space(source.level[None, list(own)])
+        by_variable.append(np.hstack([_orthonormal(moved), _orthonormal(contrasts)]))
     return level, by_variable
 
 

@@ -57,7 +57,7 @@ class GLMGaps:
             return self._classical(problem.independent(binding.evidence))
         gap, refit, modelled = self._find(binding)
         if refit.weights is None:
-            modelled = modelled * variance_at_reported(refit, problem.curves[2], self._variance_at)
+            modelled = modelled * variance_at_reported(refit, self._variance_at(refit.mean), self._variance_at)
         misfit, sampling = refit.influence, replace(problem.sampling, n_rows=len(refit.mean))
         own = at_least(gap.own, modelled + refit.spread)
         own += sampling.unseen_tails(lambda rows: glm.product(misfit.terms(rows), misfit.bread.T), gap.own)

@@ -22,7 +22,8 @@ def with_finite_fit(problem: Problem, binding: Binding | None) -> Problem:
         try:
             mended.internal  # noqa: B018
         except SeparationError as error:
-            if error._rows is None or separated[error._rows].all():
+            # The plain sandwich would take the separated rows' lack of residuals for certainty.
+            if error._rows is None or separated[error._rows].all() or problem.cov_type == "sandwich":
                 raise
             separated |= error._rows
             separation = Separation(
