@@ -93,7 +93,8 @@ def _doctors() -> Pair:
     return _split(rows, "year == 1988", "docvis", "age + female + outwork", "hhninc", "poisson")
 
 
-# The first five, and the next six, set the prior's constants. The rest were kept out of that.
+# The first five, and the next six, set the prior's constants. The rest played a part only in how it grows
+# with a large study.
 FIRST_FIVE = {
     "breast cancer": _breast,
     "light chain": _light_chain,

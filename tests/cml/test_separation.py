@@ -84,9 +84,7 @@ def reporting(value, **options):
         pytest.param(lambda: paper("x"), id="no term"),
         pytest.param(lambda: reporting(None), id="unreported"),
         pytest.param(lambda: reporting(8, same_population=True), id="released"),
-        pytest.param(
-            lambda: reporting(30), id="shrunk away", marks=pytest.mark.xfail(reason="It still fits.", strict=True)
-        ),
+        pytest.param(lambda: reporting(30), id="shrunk away"),
     ],
 )
 def test_separation_that_no_source_resolves_is_an_error(external):

@@ -1,6 +1,6 @@
 """A list of sources, bound to a sample's rows and still in their own terms."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -24,8 +24,7 @@ class Reported(NamedTuple):
     """One source's reported values."""
 
     at: np.ndarray  # Their places in a gap.
-    level: np.ndarray
-    variables: list[frozenset[str]]
+    anatomy: Anatomy
     trusted: bool
 
 
@@ -39,6 +38,7 @@ class Binding:
     reported: np.ndarray  # Published and not released.
     uncertainty: Uncertainty
     reference: Table | None
+    n_rows: int  # The study's.
     anatomy: Anatomy
     trusted: np.ndarray  # The parameters of sources that sampled the study's own population.
     # Carries the values over to these rows, where they are not a random part of the study.
@@ -48,15 +48,27 @@ class Binding:
     def reported_labels(self) -> list[tuple[str, str]]:
         return list(compress(self.labels, self.reported))
 
-    def by_source(self) -> Iterator["Reported"]:
+    def doubted_populations(self) -> list[Reported]:
+        """The sources that are not trusted. Those that have all their people in common count as one."""
+        overlap, found = self.uncertainty.overlap[np.ix_(self.reported, self.reported)], list[Reported]()
+        for new in (source for source in self.by_source() if not source.trusted):
+            for k, old in enumerate(found):
+                i, j = old.at[0], new.at[0]
+                if np.allclose(overlap[i, j], [overlap[i, i], overlap[j, j]], rtol=1e-3, atol=0):
+                    found[k] = Reported(np.append(old.at, new.at), Anatomy.joined([old.anatomy, new.anatomy]), False)
+                    break
+            else:
+                found.append(new)
+        return found
+
+    def by_source(self) -> Iterator[Reported]:
         """Each source that has values left."""
         names, kept = np.array([name for name, _ in self.labels]), np.flatnonzero(self.reported)
         for name in dict.fromkeys(names[kept]):
             at = np.flatnonzero(names[kept] == name)
-            variables = [self.anatomy.variables[j] for j in kept[at]]
-            yield Reported(at, self.anatomy.level[kept[at]], variables, bool(self.trusted[kept[at[0]]]))
+            yield Reported(at, self.anatomy.take(kept[at]), bool(self.trusted[kept[at[0]]]))
 
-    def release(self, labels: list[tuple[str, str]]) -> Self:
+    def release(self, labels: Sequence[tuple[str, str]]) -> Self:
         """Treat these terms as unreported."""
         return replace(self, reported=self.reported & [label not in labels for label in self.labels])
 
@@ -128,10 +140,11 @@ def bind(
     pairs, weights = np.ix_(origins, origins), [bound.weight for bound in bounds]
     people = internal[pairs] + (people - internal)[pairs] * np.minimum.outer(weights, weights)
     moments, uncertainty = Moments(tuple(bound.equations for bound in bounds)), Uncertainty.of(studies, people)
-    levels, variables = zip(*(bound.anatomy for bound in bounds), strict=True)
-    anatomy = Anatomy(np.concatenate(levels), sum(variables, ()))
+    anatomy = Anatomy.joined([bound.anatomy for bound in bounds])
     trusted = np.repeat([sources[i]._study.trusted for i in origins], [len(bound.terms) for bound in bounds])
-    return Binding(moments, tuple(labels), coef, uncertainty.published, uncertainty, reference, anatomy, trusted)
+    return Binding(
+        moments, tuple(labels), coef, uncertainty.published, uncertainty, reference, len(sample.y), anatomy, trusted
+    )
 
 
 def _bounds(source: External, name: str, sample: Sample, table: Table) -> list[Bound]:

@@ -71,11 +71,15 @@ class ConflictPolicy:
         shift, doubted = None, {name for name, _ in compress(binding.reported_labels, self.doubts(binding))}
         borrowed.update(dict.fromkeys(binding.reported_labels, 1.0))
         if binding.reported.any() and (doubted or gaps.discounts):
-            gap, sources = gaps.used(binding), list(binding.by_source())
-            shift = estimate_shift(gap, [source for source in sources if not source.trusted]) if doubted else None
-            borrowed.update(zip(test.labels, shares_borrowed(gap, sources, shift).tolist(), strict=True))
-        if doubted and min(borrowed[label] for label in test.labels) < _SPENT:
-            released += [label for label in test.fewest(self.level) if borrowed[label] < _SPENT]
+            shift, shares = _shrunk(gaps.used(binding), binding, bool(doubted))
+            borrowed.update(shares)
+        if doubted and (rejected := test.fewest(self.level)):
+            # Where a level has no events, only the test's view of the gap shows how far off its value is.
+            _, as_tested = _shrunk(gaps.tested(binding), binding, True)
+            spent = {label: min(borrowed[label], as_tested[label]) for label in rejected}
+            spent = {label: share for label, share in spent.items() if share < _SPENT}
+            borrowed.update(spent)
+            released += spent
         compatibility = first.report(external, released)
         if released:
             self._object(compatibility, released)
@@ -89,5 +93,11 @@ class ConflictPolicy:
             "CMLRegressor whose rows were sampled on the outcome)."
         )
         if self.action == "raise":
-            raise ConflictError(f"{finding} Correct the source, add heterogeneity, or pass on_conflict='shrink'.")
+            raise ConflictError(f"{finding} Correct the source, add heterogeneity, or use the default on_conflict.")
         warn(f"{finding} The fit sets these aside; see compatibility_.", ConflictWarning)
+
+
+def _shrunk(gap: Gap, binding: Binding, doubted: bool) -> tuple[Shift | None, dict[Label, float]]:
+    shift = estimate_shift(gap, binding.doubted_populations(), binding.n_rows) if doubted else None
+    shares = shares_borrowed(gap, list(binding.by_source()), shift)
+    return shift, dict(zip(binding.reported_labels, shares.tolist(), strict=True))

@@ -12,9 +12,9 @@ from .gap import Gap, Shift
 _JITTER = 1e-10
 
 
-def estimate_shift(gap: Gap, doubted: list[Reported]) -> Shift:
+def estimate_shift(gap: Gap, doubted: list[Reported], n_rows: int) -> Shift:
     """The sources that are not `doubted` have no shift."""
-    (root, strays), gap = prior.prior_for(gap, doubted), gap.at_prior()
+    (root, strays), gap = prior.prior_for(gap, doubted, n_rows), gap.at_prior()
     whiten = unit_free_whitener(gap.covariance + _JITTER * root @ root.T)
     seen, free = whiten.T @ root, np.linalg.qr(whiten.T @ gap.unknowns.slope)[0]
     seen -= free @ (free.T @ seen)
@@ -34,32 +34,34 @@ def _posterior(information: np.ndarray, score: np.ndarray, strays: list[prior.St
     Arrays run over t, then c, then the directions. A stray's few directions update the diagonal answer for t alone.
     """
     t = prior.EVERYWHERE.variances[:, None]
-    kept = 1 / (1 + t * information)
-    plain = t * kept * score
+    unexplained = 1 / (1 + t * information)
+    residual_score, residual_information = unexplained * score, unexplained * information
     # Measured from the likelihood's maximum, so that it keeps its digits when the gap is vast.
     squares = np.square(score) / np.where(information > 0, information, 1)
-    plain_log = prior.EVERYWHERE.log_masses + (np.log(kept) - squares * kept).sum(axis=1) / 2
-    logs, means, updates = [], [], []
+    log_chance_of_t = prior.EVERYWHERE.log_masses + (np.log(unexplained) - squares * unexplained).sum(axis=1) / 2
+
+    log_chances, means, updates = [], [], []
     for directions, (c, log_masses) in strays:
-        sizes, turns = np.linalg.eigh(directions.T * (information * kept)[:, None] @ directions)
-        turned, sizes = directions @ turns, sizes.clip(0)[:, None]
-        along, reach = (kept * score)[:, None] @ turned, kept[:, :, None] * turned
-        spread = c[:, None] / (1 + c[:, None] * sizes)
-        logs.append(
-            plain_log[:, None] + log_masses + (spread * along**2 - np.log1p(c[:, None] * sizes)).sum(axis=2) / 2
-        )
-        means.append(plain[:, None] + (spread * along) @ reach.transpose(0, 2, 1))
-        updates.append((reach, spread))
-    top = max(log.max() for log in logs)
-    weights = [np.exp(log - top) for log in logs]
-    chances, centres = np.hstack(weights), np.concatenate(means, axis=1)
-    total = chances.sum()
-    mean = np.tensordot(chances, centres, 2) / total
+        # Turned so that the data speak of each direction independently.
+        precision, rotation = np.linalg.eigh(directions.T * residual_information[:, None] @ directions)
+        directions, precision = directions @ rotation, precision.clip(0)[:, None]
+        own_score, effect = residual_score[:, None] @ directions, unexplained[:, :, None] * directions
+        variance = c[:, None] / (1 + c[:, None] * precision)
+        evidence = (variance * own_score**2 - np.log1p(c[:, None] * precision)).sum(axis=2) / 2
+        log_chances.append(log_chance_of_t[:, None] + log_masses + evidence)
+        means.append((t * residual_score)[:, None] + (variance * own_score) @ effect.transpose(0, 2, 1))
+        updates.append((effect, variance))
+
+    log_total = np.logaddexp.reduce(np.hstack(log_chances), axis=None)
+    by_stray = [np.exp(log_chance - log_total) for log_chance in log_chances]
+    chances, centres = np.hstack(by_stray), np.concatenate(means, axis=1)
+    # The chances' rounding would be multiplied by a vast shift.
+    mean = np.tensordot(chances, centres, 2) / chances.sum()
     deviations = ((centres - mean) * np.sqrt(chances)[:, :, None]).reshape(-1, len(mean))
-    covariance = np.diag(chances.sum(axis=1) @ (t * kept)) + deviations.T @ deviations
-    for weight, (reach, spread) in zip(weights, updates, strict=True):
-        covariance += np.tensordot(reach * (weight[:, None] @ spread), reach, ([0, 2], [0, 2]))
-    return mean, covariance / total
+    covariance = np.diag(chances.sum(axis=1) @ (t * unexplained)) + deviations.T @ deviations
+    for chance, (effect, variance) in zip(by_stray, updates, strict=True):
+        covariance += np.tensordot(effect * (chance[:, None] @ variance), effect, ([0, 2], [0, 2]))
+    return mean, covariance
 
 
 def shares_borrowed(gap: Gap, sources: list[Reported], shift: Shift | None) -> np.ndarray:
@@ -72,7 +74,7 @@ def shares_borrowed(gap: Gap, sources: list[Reported], shift: Shift | None) -> n
         own = np.ix_(source.at, source.at)
         to_terms, whole = gap.to_terms[own], (gap.own + gap.external)[own]
         directions = gap.own[own] @ to_terms.T
-        if (intercept := np.flatnonzero([not names for names in source.variables])).size:
+        if (intercept := np.flatnonzero([not names for names in source.anatomy.variables])).size:
             directions[:, intercept] = np.linalg.inv(to_terms)[:, intercept]
         pulls = solve_symmetric(gap.covariance[own], directions)
         taken = directions - (0 if shift is None else shift.covariance[own] @ pulls)

@@ -33,7 +33,9 @@ def weak_proxy_allowance(gap: Gap, binding: Binding, x: np.ndarray, proxies: tup
             strength = _f_statistic(gram, np.arange(k), k + np.flatnonzero(terms), others, len(x))
             weight = np.clip((strength - _WEAK) / (_STRONG - _WEAK), _LEAST_WEIGHT, 1)
             # What the source says through its other terms and its level is kept.
-            kept = np.column_stack([np.eye(len(source.at))[:, ~terms[binding.reported][source.at]], source.level])
+            kept = np.column_stack(
+                [np.eye(len(source.at))[:, ~terms[binding.reported][source.at]], source.anatomy.level]
+            )
             rest = np.eye(len(kept)) - kept @ solve_symmetric(kept.T @ metric @ kept, kept.T @ metric)
             rest = np.linalg.solve(to_terms, rest @ to_terms)
             allowance[at] += (1 / weight - 1) * rest @ gap.covariance[at] @ rest.T

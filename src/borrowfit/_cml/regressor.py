@@ -124,7 +124,7 @@ class CMLRegressor(FittedGLM):
         proxies = options.proxy_names(self.proxies)
         gaps = GLMGaps(problem, proxies, discounts=bool(proxies) and policy.action == "shrink")
         binding, shift = self._reconciled(policy, binding, gaps)
-        require_resolved(problem, binding)
+        require_resolved(problem, binding, self.released_)
         final, self.multipliers_ = problem.internal, np.empty(0)
         if binding is not None:
             final = self._estimate(gaps, binding, shift)

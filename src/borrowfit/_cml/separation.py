@@ -1,5 +1,6 @@
 """A level without events has no estimate of its own, but a source that reports it can supply one."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +21,7 @@ def with_finite_fit(problem: Problem, binding: Binding | None) -> Problem:
     rows, separated, mended = problem.rows, np.zeros(len(problem.rows.x), bool), problem
     while True:
         try:
-            mended.internal  # noqa: B018
+            _ = mended.internal  # The fit is kept for later.
         except SeparationError as error:
             # The plain sandwich would take the separated rows' lack of residuals for certainty.
             if error._rows is None or separated[error._rows].all() or problem.cov_type == "sandwich":
@@ -45,13 +46,13 @@ def _unseen_directions(problem: Problem, separated: np.ndarray) -> np.ndarray:
     return whiten @ vectors[:, values < _INSIDE]
 
 
-def require_resolved(problem: Problem, binding: Binding | None) -> None:
+def require_resolved(problem: Problem, binding: Binding | None, released: Sequence[tuple[str, str]] = ()) -> None:
     """The sources must have terms for the separated rows, and report them."""
     if (separation := problem.separation) is None:
         return
     if binding is None or not separation.directions.size:
         raise separation.error
-    evidence, count = binding.evidence, separation.directions.shape[1]
+    evidence, count = binding.release(released).evidence, separation.directions.shape[1]
     unseen = product(problem.population.rows.x[:, : len(separation.directions)], separation.directions)
     gram = gram_of(np.hstack([unseen, *(block.design(evidence.coef[at]) for block, at in evidence.moments)]))
     whiten = unit_free_whitener(gram[:count, :count])

@@ -104,11 +104,20 @@ class DesignSpec:
         return [reads[factors] for factors, names in self.terms.items() for _ in names]
 
     @property
-    def constant(self) -> np.ndarray:
-        """The coefficients that give 1 in every row: the intercept's, or those of all of a factor's levels."""
-        whole = (p for p in self.terms if all(self.codings[f].spans_intercept and not reduced for f, reduced in p))
-        first = next(whole, None)
-        return np.array([float(factors == first) for factors, names in self.terms.items() for _ in names])
+    def pooled(self) -> list[tuple[frozenset[str], np.ndarray]]:
+        """Where a factor has a column for every level, their sum does not depend on it. Each such sum's coefficients,
+        after the variables that it does read."""
+        sums: dict[tuple, np.ndarray] = {}
+        cells = [(p, names) for p in self.terms for names in crossed([self.codings[f].names(r) for f, r in p])]
+        for j, (factors, names) in enumerate(cells):
+            options = [
+                [(f, name), None] if self.codings[f].spans_intercept and not reduced else [(f, name)]
+                for (f, reduced), name in zip(factors, names, strict=True)
+            ]
+            for choice in product(*options):
+                if None in choice:
+                    sums.setdefault((factors, tuple(filter(None, choice))), np.zeros(len(cells)))[j] = 1
+        return [(frozenset(v for f, _ in left for v in f.variables), total) for (_, left), total in sums.items()]
 
     def columns_of(self, term: str) -> list[str]:
         """The column with this name, or else all those of a factor or an interaction, with or without `C()`."""

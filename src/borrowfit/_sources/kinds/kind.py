@@ -1,11 +1,13 @@
 """What a kind of source supplies. A new one is a subclass in a file of its own, and a constructor on `External`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from borrowfit._data import DesignSpec, Factor, Sample, Table
+from borrowfit._linalg import consecutive
 from borrowfit._sources.equations import Equations
 from borrowfit._sources.report import Report
 from borrowfit._sources.study import Study
@@ -16,11 +18,31 @@ class Anatomy(NamedTuple):
 
     level: np.ndarray  # The change in θ that raises everyone's mean alike, or zeros if there is none.
     variables: tuple[frozenset[str], ...]  # The columns of the data that each parameter's term reads.
+    pooled: tuple[
+        tuple[frozenset[str], np.ndarray], ...
+    ] = ()  # Sums of terms that read fewer of them than their parts.
 
     @classmethod
     def of(cls, spec: DesignSpec, kept: np.ndarray) -> "Anatomy":
         """For these columns of a design."""
-        return cls(spec.constant[kept], tuple(spec.variables[j] for j in kept))
+        constant = next(
+            (total for names, total in spec.pooled if not names), np.eye(len(spec.names))[0] * spec.intercept
+        )
+        return cls(constant, tuple(spec.variables), tuple(spec.pooled)).take(kept)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Anatomy"]) -> "Anatomy":
+        places = consecutive(len(part.level) for part in parts)
+        pooled = tuple(
+            (names, np.pad(total, (at.start, places[-1].stop - at.stop)))
+            for part, at in zip(parts, places, strict=True)
+            for names, total in part.pooled
+        )
+        return cls(np.concatenate([part.level for part in parts]), sum((part.variables for part in parts), ()), pooled)
+
+    def take(self, kept: np.ndarray) -> "Anatomy":
+        pooled = tuple((names, total[kept]) for names, total in self.pooled if total[kept].any())
+        return Anatomy(self.level[kept], tuple(self.variables[j] for j in kept), pooled)
 
 
 class Bound(NamedTuple):

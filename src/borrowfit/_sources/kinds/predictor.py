@@ -89,12 +89,14 @@ class PredictorKind(Kind):
         kept = np.flatnonzero(np.abs(triangle.diagonal()) > _REPEATED * np.abs(triangle).max(axis=0)[: len(g)])
         terms = tuple(spec.names[j] for j in kept)
         equations = ScoreEquations.on(np.asfortranarray(g[:, kept]), get_family("gaussian"), terms, prediction)
-        level, variables = Anatomy.of(spec, kept)
+        anatomy = Anatomy.of(spec, kept)
         # A term in the prediction reads whatever the predictor does.
-        variables = tuple(names.union(self.columns or ()) if self.alias in names else names for names in variables)
+        variables = tuple(
+            names.union(self.columns or ()) if self.alias in names else names for names in anatomy.variables
+        )
         # The one value, an error of zero, holds for each term of g.
         report = study.report.take(np.zeros(len(terms), int))
-        return [Bound(equations, terms, report, np.arange(len(terms)), Anatomy(level, variables))]
+        return [Bound(equations, terms, report, np.arange(len(terms)), anatomy._replace(variables=variables))]
 
     def _predict(self, frame: pd.DataFrame, sample: Sample) -> np.ndarray:
         model, n_rows, outcomes = self.predictor, len(frame), sample.labels or (0, 1)

@@ -40,8 +40,8 @@ class _DesignWithBlank(DesignSpec):
         return [*(every[j] for j in self.kept), frozenset()]
 
     @property
-    def constant(self) -> np.ndarray:
-        return np.append(super().constant[self.kept], 0)
+    def pooled(self) -> list[tuple[frozenset[str], np.ndarray]]:
+        return [(variables, np.append(total[self.kept], 0)) for variables, total in super().pooled]
 
     def matrix(self, table: Table, order: Literal["C", "F"] = "C") -> np.ndarray:
         matrix = np.zeros((len(table), len(self.kept) + 1), order=order)
