@@ -17,7 +17,7 @@ def numba(data):
 
 
 def published_line(p):
-    return bf.External.from_data("y ~ x0", sample(10**6, p, seed=1).frame())
+    return bf.External.from_data("y ~ x0", sample(10**6, p, seed=1).frame(), same_population=True)
 
 
 def fit_and_predict(data, **options):

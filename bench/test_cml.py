@@ -1,4 +1,7 @@
-"""CML with standard errors, against statsmodels' fit of the same model with no constraints."""
+"""CML with standard errors, against statsmodels' fit of the same model with no constraints.
+
+The fits have `SADDLE_POINT` as their settings, unless a case names another.
+"""
 
 import functools
 
@@ -12,6 +15,7 @@ from scipy.special import expit, ndtr
 import borrowfit as bf
 
 ROWS = 200_000
+SADDLE_POINT = {"on_conflict": "release", "cov_type": "model"}
 LINKS = sm.families.links
 # For each family and link: a response at the linear predictor, and statsmodels' model.
 MODELS = {
@@ -71,7 +75,7 @@ def by_formula(frame):
 
 
 def fitting(*data, model=LOGISTIC, **options):
-    estimator = bf.CMLRegressor(family=model[0], link=model[1], **options)
+    estimator = bf.CMLRegressor(family=model[0], link=model[1], **SADDLE_POINT | options)
     return lambda: estimator.fit(*data).summary()
 
 
@@ -151,7 +155,7 @@ def test_designs(compare, design):
 @pytest.mark.parametrize("operation", ["predict", "predict_ci"])
 def test_predictions(compare, operation, n):
     frame, rows = as_frame(*study(1000, 4, seed=0)), as_frame(*study(n, 4, seed=2))
-    ours = bf.CMLRegressor(formula(4), family="binomial", external=published(10_000, 4, 2)).fit(frame)
+    ours = bf.CMLRegressor(formula(4), family="binomial", external=published(10_000, 4, 2), **SADDLE_POINT).fit(frame)
     theirs = smf.logit(formula(4), frame).fit(disp=0)
     peers = {"predict": lambda: theirs.predict(rows), "predict_ci": lambda: theirs.get_prediction(rows).conf_int()}
     compare(

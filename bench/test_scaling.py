@@ -5,7 +5,7 @@ import pytest
 import borrowfit as bf
 from bench.cases import fit_and_predict, published_line
 from bench.shapes import sample
-from bench.test_cml import published, study
+from bench.test_cml import SADDLE_POINT, published, study
 
 
 def kernel_fit(p):
@@ -23,7 +23,8 @@ def auto_fit(n, **options):
 
 
 def cml_fit(n, **options):
-    (x, y), model = study(n, 4, seed=0), bf.CMLRegressor(family="binomial", external=published(10**6, 4, 2), **options)
+    model = bf.CMLRegressor(family="binomial", external=published(10**6, 4, 2), **SADDLE_POINT, **options)
+    x, y = study(n, 4, seed=0)
     return lambda: model.fit(x, y).summary()
 
 

@@ -5,12 +5,12 @@ import matplotlib.pyplot as plt
 import borrowfit as bf
 
 people = bf.datasets.load_nhanes()
-study, survey = people[:200], people[200:]
+study, survey = people[:200], people[200:]  # two parts of one survey, so of the same population
 formula, published = "sbp ~ age + waist + hdl", "sbp ~ age + I(age^2)"
 sources = {
-    "published coefficients": bf.External.from_data(published, survey),
+    "published coefficients": bf.External.from_data(published, survey, same_population=True),
     "published curve": bf.External.from_predictor(
-        published, bf.KernelRegressor("sbp ~ age").fit(survey), n=len(survey)
+        published, bf.KernelRegressor("sbp ~ age").fit(survey), n=len(survey), same_population=True
     ),
 }
 models = {name: bf.CKRegressor(formula, external=source).fit(study) for name, source in sources.items()}

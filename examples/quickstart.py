@@ -5,6 +5,7 @@ import borrowfit as bf
 people = bf.datasets.load_nhanes()
 study, survey = people[:400], people[400:]  # as if only `study` had measured waist
 
+# By default a source is trusted in part, since its people may differ from yours. The summary says how far.
 published = bf.External.from_data("sbp ~ age", survey)
 ck = bf.CKRegressor("sbp ~ age + waist", external=published).fit(study)
 print(ck.predict_ci(study[:5]))

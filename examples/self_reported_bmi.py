@@ -1,23 +1,26 @@
-"""Estimate the effect of measured BMI, with help from a large survey that has only the self-reported kind."""
+"""Estimate the effect of measured BMI in a validation sub-study of a survey that has only the self-reported kind."""
 
 import pandas as pd
 
 import borrowfit as bf
 
 people = bf.datasets.load_nhanes()
-clinic, survey = people[:400], people[400:]  # as if only `clinic` had scales
+substudy, survey = people[:400], people[400:]  # as if only `substudy` had been weighed
 
-published = bf.External.from_data("diabetes ~ age + bmi_reported", survey, family="binomial", name="survey")
+# The sub-study was drawn from the survey's own population, so the source can be trusted in full.
+published = bf.External.from_data(
+    "diabetes ~ age + bmi_reported", survey, family="binomial", same_population=True, name="survey"
+)
 
 # `proxies` asserts that what people report says nothing more about diabetes once their measured BMI is known.
 formula = "diabetes ~ age + bmi"
 models = {
-    "clinic alone": bf.CMLRegressor(formula, family="binomial"),
+    "sub-study alone": bf.CMLRegressor(formula, family="binomial"),
     "constrained likelihood": bf.CMLRegressor(formula, family="binomial", external=published, proxies=["bmi_reported"]),
     # Generalised regression does without that assumption.
     "generalised regression": bf.CMLRegressor(formula, family="binomial", external=published, method="gr"),
 }
-rows = {name: model.fit(clinic).summary(exponentiate=True).loc["bmi"] for name, model in models.items()}
+rows = {name: model.fit(substudy).summary(exponentiate=True).loc["bmi"] for name, model in models.items()}
 rows["everyone measured"] = (
     bf.CMLRegressor(formula, family="binomial").fit(people).summary(exponentiate=True).loc["bmi"]
 )

@@ -14,12 +14,15 @@ survey, claims = people[:600], people[600:]  # as if only `survey` had asked abo
 
 reduced = "diabetes ~ obese + age + sex"
 full = f"{reduced} + smoker + race"
+# A real claims database covers other people than a survey does, so the default trusts it only in part.
 published = bf.External.from_data(reduced, claims, family="binomial", name="claims")
+# Had the survey been drawn at random from the people in the database, it could be trusted in full.
+trusted = bf.External.from_data(reduced, claims, family="binomial", same_population=True, name="claims")
 
 models = {
     "survey alone": bf.CMLRegressor(full, family="binomial"),
-    "generalised regression": bf.CMLRegressor(full, family="binomial", external=published, method="gr"),
-    "constrained likelihood": bf.CMLRegressor(full, family="binomial", external=published),
+    "claims trusted in part": bf.CMLRegressor(full, family="binomial", external=published),
+    "claims trusted in full": bf.CMLRegressor(full, family="binomial", external=trusted),
 }
 rows = {"claims, partly adjusted": {"estimate": published.coef["obese"], "se": published.se["obese"]}}
 for name, model in models.items():

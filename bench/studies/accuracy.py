@@ -1,6 +1,7 @@
 """The default estimator's error and coverage, against the two-step method and other smoothers.
 
 Errors are mean integrated squared errors, each as a ratio of the default's to the other's, so below 1 is a gain.
+Every fit with a source has on_conflict="release", which is what same_population=True gives.
 """
 
 import warnings
@@ -24,9 +25,13 @@ SIZES = {50: 1, 1000: 4, 20_000: 25}  # and by how much to divide the replicates
 VARIED = ("weak", "dominated by z", "kinked", "0/1 response", "published curve")
 
 
+def adaptive(formula, source):
+    return bf.CKRegressor(formula, external=source, on_conflict="release")
+
+
 def estimators(formula, source):
     return {
-        "default": bf.CKRegressor(formula, external=source),
+        "default": adaptive(formula, source),
         "two-step": bf.CKRegressor(formula, external=source, method="two-step"),
         "no external": bf.KernelRegressor(formula),
     }
@@ -77,7 +82,7 @@ def table_1(options):
 
 def coverage_trial(rng, points, covariates, model):
     study = bf.datasets.make_surface(model, covariates, random_state=rng)
-    fitted = bf.CKRegressor(FORMULA, external=bf.External.from_data("y ~ x", study.external)).fit(study.internal)
+    fitted = adaptive(FORMULA, bf.External.from_data("y ~ x", study.external)).fit(study.internal)
     return interval_scores(fitted, points, study.mean(points))
 
 
@@ -119,7 +124,7 @@ def harm_trial(rng, design):
     for term in ("Intercept", "x"):
         coef = sources[-1].coef + 6 * se * (se.index == term)
         sources.append(bf.External(design.published, coef, family=design.family, n=20_000))
-    fits = (bf.CKRegressor(design.formula, external=source).fit(rows) for source in sources)
+    fits = (adaptive(design.formula, source).fit(rows) for source in sources)
     return [np.mean(np.square(fit.predict(targets) - design.mean(targets))) for fit in fits]
 
 

@@ -1,6 +1,7 @@
-"""CML at n = 1,000 under default settings: coverage of 95% intervals, and squared error over the internal fit's.
+"""CML at n = 1,000: coverage of 95% intervals, and squared error over the internal fit's.
 
-Every replicate draws its own external study, which fits y ~ x + s and has five times the rows unless stated.
+Every replicate draws its own external study, which fits y ~ x + s and has five times the rows unless stated. Its values
+are taken as they stand unless the test rejects them (on_conflict="release"), and the errors are cov_type="model".
 """
 
 from collections.abc import Callable, Iterator
@@ -67,7 +68,8 @@ _SCENARIOS: dict[str, tuple[Population, str, Source]] = {
 
 def _trial(rng: np.random.Generator, population: Population, design: str, source: Source) -> np.ndarray:
     study, model = population.study(rng, _ROWS, design)
-    table = model.set_params(**source(rng, population)).fit(study).summary()
+    model.set_params(on_conflict="release", cov_type="model", **source(rng, population))
+    table = model.fit(study).summary()
     table, truth = table.reindex(_TERMS), pd.Series(population.coef, _TERMS)
     covered = ((table.lower <= truth) & (truth <= table.upper)).where(table.estimate.notna())
     return np.array([covered, (table.estimate - truth) ** 2, (table.internal_estimate - truth) ** 2], float)

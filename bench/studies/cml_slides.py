@@ -1,7 +1,7 @@
 """The four tables of Chen's slides, each figure beside the printed one in brackets.
 
 All but coverage, a percentage, are multiplied by 1,000. SE is the spread of the estimates, and ESE the mean estimated
-standard error.
+standard error. As in the slides, the values are always used (on_conflict="keep"), with cov_type="model".
 """
 
 from collections.abc import Callable, Iterator
@@ -51,7 +51,8 @@ _TABLES = {
 def _trial(rng: np.random.Generator, make: Callable[..., bf.datasets.SimulatedStudy], design: str) -> np.ndarray:
     """Errors and standard errors, by term and method."""
     study = make(design=design, random_state=rng)
-    shared = {"family": "binomial", "design": design, "external": study.external, "on_conflict": "keep"}
+    shared = {"family": "binomial", "design": design, "external": study.external}
+    shared |= {"on_conflict": "keep", "cov_type": "model"}
     cml = bf.CMLRegressor(study.formula, proxies=study.proxies, **shared).fit(study.data).summary()
     gr = bf.CMLRegressor(study.formula, method="gr", **shared).fit(study.data).summary()
     estimates = np.column_stack([cml.internal_estimate, gr.estimate, cml.estimate])

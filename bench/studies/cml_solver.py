@@ -1,6 +1,7 @@
 """How CML fits of 150 rows end, with every refusal checked by a general-purpose optimiser.
 
-The external values are kept whatever the compatibility test says, so that the solver meets them all.
+The external values are kept whatever the compatibility test says, so that the solver meets them all. The errors
+are cov_type="model".
 """
 
 import functools
@@ -22,7 +23,7 @@ from .runner import chosen, print_table, read_options, replicate
 _ROWS = 150
 # Each wrong value is off by about the size of a slope.
 _SCENARIOS = ("missing z", "z has no effect", "same model", "proxy", "rare level", "wrong values")
-_OUTCOMES = ("solved", "separated", "risk of 1", "infeasible", "failed")
+_OUTCOMES = ("solved", "level supplied", "separated", "risk of 1", "infeasible", "failed")
 
 
 @functools.cache
@@ -112,7 +113,7 @@ def simulate(rng: np.random.Generator, sample: tuple[Population, str], scenario:
     source = bf.External(formula, coef, family=population.family, link=population.link, n=rng.choice([math.inf, 1500]))
     if scenario == "proxy":
         model.set_params(formula="y ~ s + z", proxies=["x"])
-    return study, model.set_params(external=source, on_conflict="keep")
+    return study, model.set_params(external=source, on_conflict="keep", cov_type="model")
 
 
 def _trial(rng: np.random.Generator, sample: tuple[Population, str], scenario: str) -> str:
@@ -130,7 +131,9 @@ def _trial(rng: np.random.Generator, sample: tuple[Population, str], scenario: s
         on_edge = _risk_reaches_one(x, y) or _constrained_risk_reaches_one(x, y, model.external, study)
         return "risk of 1" if on_edge else "failed"
     finite = np.isfinite(model.params_).all() and np.isfinite(model.cov_.to_numpy()).all()
-    return "solved" if finite and not (scenario == "rare level" and _is_separated(x, y, sample[0])) else "failed"
+    if not finite:
+        return "failed"
+    return "level supplied" if scenario == "rare level" and _is_separated(x, y, sample[0]) else "solved"
 
 
 def _rows() -> Iterator[dict]:

@@ -1,4 +1,7 @@
-"""How often the compatibility test rejects correct external values at level 0.01."""
+"""How often the compatibility test rejects correct external values at level 0.01.
+
+CML has cov_type="model", or "sandwich" under unequal noise, and every fit has on_conflict="keep".
+"""
 
 import functools
 import itertools

@@ -1,4 +1,7 @@
-"""Coverage of CML's 95% intervals under each kind of external uncertainty, beside the same source misdescribed."""
+"""Coverage of CML's 95% intervals under each kind of external uncertainty, beside the same source misdescribed.
+
+Every source samples the study's population. The fits have on_conflict="release", unless stated, and cov_type="model".
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -85,7 +88,7 @@ def _trial(rng: np.random.Generator, scenario: Callable[[np.random.Generator], S
     tables = []
     for source, on_conflict in [(right, "release"), (right, "keep"), (careless, "release")]:
         model = bf.CMLRegressor("y ~ x + z", family="binomial", external=source, on_conflict=on_conflict)
-        tables.append(model.fit(study).summary())
+        tables.append(model.set_params(cov_type="model").fit(study).summary())
     covered = [(table.lower <= beta) & (beta <= table.upper) for table in tables]
     return np.array([*covered, (tables[0].estimate - beta) ** 2, (tables[0].internal_estimate - beta) ** 2], float)
 
@@ -94,11 +97,11 @@ def _rows() -> Iterator[dict]:
     options = read_options(__doc__, replicates=1000)
     for name, scenario in _SCENARIOS.items():
         means = replicate(_trial, options, scenario).mean(axis=0)
-        for term, (default, kept, careless, error, internal_error) in zip(_TERMS, means.T, strict=True):
+        for term, (tested, kept, careless, error, internal_error) in zip(_TERMS, means.T, strict=True):
             yield {
                 "source": name,
                 "term": term,
-                "coverage": default,
+                "coverage": tested,
                 'with on_conflict="keep"': kept,
                 "misdescribed": careless,
                 "squared error / internal fit's": error / internal_error,
