@@ -12,6 +12,8 @@ from borrowfit._data import parse_formula, read_number
 from borrowfit._models.glm import get_family
 
 from .arguments import read_design, read_mapping
+from .from_fit import summarise_fit
+from .from_rows import summarise_rows
 from .kinds import coefficients, means
 from .kinds.callables import read_columns
 from .kinds.case_control import CaseControlKind
@@ -22,7 +24,6 @@ from .kinds.means import read_means
 from .kinds.predictor import PredictorKind
 from .stored import read_json, write_json
 from .study import Study, same_rows
-from .summarise import summarise_fit, summarise_rows
 from .tables import read_table
 from .terms.spelling import read_baseline, read_term
 

@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from borrowfit._data import DesignSpec, Factor, Formula, Sample, Table, as_table, listing, parse_formula
 from borrowfit._models.glm import get_family
+from borrowfit._sources.from_fit import formula_of
 from borrowfit._sources.scores import ScoreEquations
 from borrowfit._sources.study import Study
-from borrowfit._sources.summarise import formula_of
 
 from .callables import call_on, read_columns, visible_columns
 from .kind import Anatomy, Bound, Kind

@@ -1,12 +1,12 @@
-"""The arguments of `External` from a fit: our own to individual rows, or one that statsmodels made."""
+"""The arguments of `External` from a fit that statsmodels made."""
 
 from typing import Any
 
 import numpy as np
 
-from borrowfit._data import QUOTED, DesignSpec, as_table, offset_of, parse_formula, read_sample
-from borrowfit._models.glm import fit_glm, get_family
-from borrowfit._native import using_threads
+from borrowfit._data import QUOTED
+
+from .from_rows import counts_of
 
 # By exact class name: subclasses, such as GLSAR, OrdinalGEE and GLMGam, solve other equations.
 _MODELS = {
@@ -17,28 +17,6 @@ _MODELS = {
     "Poisson": ("poisson", "log"),
 }
 _LINKS = {"inversepower": "inverse", "inverse_power": "inverse"}
-
-
-def summarise_rows(formula: str, data: Any, family: str, link: str | None, design: str, missing: str) -> dict[str, Any]:
-    model, distribution = parse_formula(formula, external=True), get_family(family, link)
-    if model.response is None:
-        raise ValueError(f"The formula must name the response, as in 'y ~ {formula.lstrip('~ ')}'.")
-    sample = read_sample(model, as_table(data), missing=missing)
-    distribution.check_response(sample.y, model.response.name)
-    spec = DesignSpec.learn(model, sample.table)
-    with using_threads(None):
-        x, offset = spec.matrix(sample.table, "F"), offset_of(model, sample.table)
-        fit = fit_glm(x, sample.y, distribution, spec.names, offset=offset, sandwich=True)
-    coef = dict(zip(spec.names, fit.coef, strict=True))
-    counts = _counts(sample.y, np.ones(len(sample.y)), design)
-    return {"formula": formula, "coef": coef, "family": family, "link": link, "cov": fit.cov, **counts}
-
-
-def _counts(y: np.ndarray, frequencies: np.ndarray, design: str) -> dict[str, Any]:
-    counts = {"design": design, "n": float(frequencies.sum())}
-    if design == "case-control":
-        counts |= {"cases": float(frequencies @ y), "controls": float(frequencies @ (1 - y))}
-    return counts
 
 
 def formula_of(result: Any, otherwise: str) -> str:
@@ -80,7 +58,9 @@ def summarise_fit(result: Any, design: str) -> dict[str, Any]:
                 "are survey weights for your own population, pass its params and cov_params() to External."
             )
     frequencies = getattr(model, "freq_weights", None)
-    counts = _counts(model.endog, np.ones(len(model.endog)) if frequencies is None else np.asarray(frequencies), design)
+    counts = counts_of(
+        model.endog, np.ones(len(model.endog)) if frequencies is None else np.asarray(frequencies), design
+    )
     coef, cov = dict(zip(names, np.asarray(result.params), strict=True)), np.asarray(result.cov_params())
     return {"formula": formula, "coef": coef, "family": family, "link": link, "cov": cov, **counts}
 
