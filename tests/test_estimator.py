@@ -67,7 +67,7 @@ def test_a_failed_fit_leaves_the_earlier_one(people):
     assert not hasattr(model.set_params(formula=None).fit(people[["age"]].values, people.sbp), "feature_names_in_")
 
 
-@pytest.mark.parametrize("labels", [(False, True), ("no", "yes"), ("control", "case"), ("No", "Diabetic"), ("a", "b")])
+@pytest.mark.parametrize("labels", [(False, True), ("no", "yes"), ("control", "case"), ("No", "Diabetic")])
 def test_two_labels_are_zero_and_one(people, labels):
     expected = LeastSquares("diabetes ~ age").fit(people)
     relabelled = people.assign(diabetes=people.diabetes.map(dict(enumerate(labels))))

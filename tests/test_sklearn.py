@@ -34,6 +34,7 @@ CHECKED = {
     "two-step": bf.CKRegressor(method="two-step", external=MEAN),
     "glm": bf.CMLRegressor(),
     "cml": bf.CMLRegressor(external=MEAN),
+    "classifier": bf.CMLClassifier(),
     "SIR": bf.SIR(),
     "SAVE": bf.SAVE(),
 }
@@ -43,6 +44,7 @@ EXPECTED_FAILURES = {
 
 
 @pytest.mark.filterwarnings("ignore::borrowfit.ConflictWarning")
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("name", CHECKED)
 def test_estimator_checks(name):
     expected = EXPECTED_FAILURES.get(name, {})

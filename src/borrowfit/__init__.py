@@ -3,6 +3,7 @@
 from importlib.metadata import version
 
 from . import datasets, plots, theory
+from ._cml.classifier import CMLClassifier
 from ._cml.regressor import CMLRegressor
 from ._errors import (
     BandwidthWarning,
@@ -25,6 +26,7 @@ __all__ = [
     "SIR",
     "BandwidthWarning",
     "CKRegressor",
+    "CMLClassifier",
     "CMLRegressor",
     "ConflictError",
     "ConflictWarning",

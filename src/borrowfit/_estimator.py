@@ -1,4 +1,4 @@
-"""What the three regressors share: reading input, scoring, and never leaving a fit half done."""
+"""What the estimators share: reading input, scoring, and never leaving a fit half done."""
 
 import copy
 from abc import ABC, abstractmethod
@@ -33,11 +33,7 @@ class KeptRows(NamedTuple):
         if not y_given:
             assert sample.formula.response is not None
             return cls(sample.table.frame((*sample.formula.response.variables, *columns)), None)
-        y = (
-            sample.y.copy()
-            if sample.labels is None
-            else pd.Categorical.from_codes(sample.y.astype(int), sample.labels, True)
-        )
+        y = sample.y.copy() if sample.labels is None else np.array(sample.labels)[sample.y.astype(int)]
         return cls(sample.table.frame(columns), y)
 
 
@@ -48,18 +44,20 @@ def normal_quantile(level: float) -> float:
     return float(-ndtri((1 - level) / 2))
 
 
-class Regressor(RegressorMixin, BaseEstimator, ABC):
+class Estimator(BaseEstimator, ABC):
     """A subclass stores its parameters, `formula`, `missing` and `progress` among them, and has `_fit` and `_predict`.
 
     Both see complete rows only. `_fit` runs on a fresh copy of the estimator, so it may set attributes as it goes.
     """
 
     formula: str | None
+    event: Any = None
     missing: str
     n_threads: int | None
     progress: bool | str
     _formula: Formula
     _rows_note: str
+    _event_note: str | None
     _kept_rows: KeptRows | None
 
     @abstractmethod
@@ -93,6 +91,9 @@ class Regressor(RegressorMixin, BaseEstimator, ABC):
             self.__dict__ = self._fitted_copy(as_table(X), y).__dict__
         return self
 
+    def _read(self, formula: Formula, table: Table, y: Any, also: tuple[str, ...]) -> Sample:
+        return read_sample(formula, table, y, missing=self.missing, also=also, event=self.event)
+
     def _fitted_copy(self, table: Table, y: Any) -> Self:
         reserved = self._reserved_columns()
         if self.formula is None:
@@ -100,7 +101,7 @@ class Regressor(RegressorMixin, BaseEstimator, ABC):
         else:
             formula = parse_formula(self.formula)
         further = [name for name in self._fit_columns() if name in table.names]
-        sample = read_sample(formula, table, y, missing=self.missing, also=(*reserved, *further))
+        sample = self._read(formula, table, y, (*reserved, *further))
 
         draft = copy.copy(self)
         for name in vars(self).keys() & getattr(self, "_fitted_names", ()):
@@ -109,7 +110,7 @@ class Regressor(RegressorMixin, BaseEstimator, ABC):
         draft._formula, draft._input_names = formula, table.names
         draft.n_features_in_, draft.n_dropped_ = len(table.names), sample.n_dropped
         draft._rows_note = f"{len(sample.y):,} rows" + f" ({sample.n_dropped:,} more dropped)" * bool(sample.n_dropped)
-        draft.response_labels_ = sample.labels
+        draft.response_labels_, draft._event_note = sample.labels, sample.event_note
         draft._kept_rows = None
         if len(sample.y) <= _MOST_KEPT_ROWS:
             draft._kept_rows = KeptRows.of(sample, (*formula.variables, *reserved, *further), y is not None)
@@ -119,12 +120,11 @@ class Regressor(RegressorMixin, BaseEstimator, ABC):
         draft._fitted_names = (vars(draft).keys() - unfitted) | {"_fitted_names"}
         return draft
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Return the mean response at each row of X."""
+    def _means(self, X: Any) -> np.ndarray:
         return self._by_row(X, self._predict)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Return R² over the complete rows. With a formula, the response comes from the frame unless `y` is given."""
+    def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray, Any]:
+        """The response, its predicted mean and the weight, at each complete row."""
         table = self._as_fitted_table(X)
         sample = read_sample(
             self._formula, table, y, missing=self.missing, also=self._predict_columns(), labels=self.response_labels_
@@ -132,8 +132,7 @@ class Regressor(RegressorMixin, BaseEstimator, ABC):
         if sample_weight is not None and sample.kept is not None:
             sample_weight = np.asarray(sample_weight)[sample.kept]
         with self._working(".score"):
-            predictions = self._predict(sample.table)
-        return float(r2_score(sample.y, predictions, sample_weight=sample_weight))
+            return sample.y, self._predict(sample.table), sample_weight
 
     @contextmanager
     def _working(self, method: str) -> Iterator[None]:
@@ -182,3 +181,25 @@ class Regressor(RegressorMixin, BaseEstimator, ABC):
         tags.input_tags.allow_nan = self.missing == "drop"
         tags.target_tags.required = self.formula is None
         return tags
+
+
+class Regressor(RegressorMixin, Estimator):
+    def _read(self, formula: Formula, table: Table, y: Any, also: tuple[str, ...]) -> Sample:
+        sample = super()._read(formula, table, y, also)
+        labels = sample.labels or (0, 1)
+        if y is not None and labels != (0, 1) and not any(isinstance(label, str) for label in labels):
+            # A scorer would compare the chance of the event with y as it stands.
+            raise ValueError(
+                f"event={self.event!r} would make predict the chance of that value, and not the mean of y. Pass "
+                f"y == {self.event!r} instead, or use CMLClassifier."
+            )
+        return sample
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the mean response at each row of X: for two labels, the chance of the event."""
+        return self._means(X)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return R² over the complete rows. With a formula, the response comes from the frame unless `y` is given."""
+        response, means, weights = self._scored(X, y, sample_weight)
+        return float(r2_score(response, means, sample_weight=weights))

@@ -63,7 +63,11 @@ def fit(source):
 def test_stored_sources_keep_their_meaning(index, kind, expected):
     source = External.from_json(STORED[kind])
     assert source == SOURCES[index]
-    assert json.loads(source.to_json()) == json.loads(STORED[kind]) | {"format": 2, "same_population": False}
+    assert json.loads(source.to_json()) == json.loads(STORED[kind]) | {
+        "format": 2,
+        "same_population": False,
+        "event": None,
+    }
     np.testing.assert_allclose(fit(source), expected, atol=1e-6)
 
 

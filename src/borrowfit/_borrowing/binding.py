@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from borrowfit._data import Factor, Sample, Table, listing
+from borrowfit._data import Factor, Sample, Table, find_level, listing
 from borrowfit._linalg import block_diagonal
 from borrowfit._sampling.overlap import part_inside, people_in_both
 from borrowfit._sources.external import External
@@ -176,6 +176,16 @@ def _check_model(source: External, name: str, sample: Sample, table: Table) -> N
             f"The source {name!r} uses {listing(absent)}, but the data have only {listing(table.names, 30)}. Add or "
             "rename the column. Deleting the term from the external formula is invalid: the other coefficients were "
             "adjusted for it."
+        )
+    absence, event = sample.labels or (0, 1)
+    if (
+        source._study.event is not None
+        and sample.binary
+        and find_level(source._study.event, (absence, event)) == absence
+    ):
+        raise ValueError(
+            f"The source {name!r} models the chance of {absence!r}, but this model's event is {event!r}. Give both the "
+            "same event=."
         )
     theirs, ours = source._kind.response, sample.formula.response or Factor.of_column("y")
     # Studies may call one response by different names, so only a response that these data can tell apart is refused.

@@ -17,6 +17,8 @@ from .gap import Gap
 _MOST_SETS = 3000
 # The test lets an unknown without a prior move this far, so that the value which identifies it is not tested.
 _FREE_SD = 3.0
+# Reversing the signs must leave less than this share of the statistic.
+_FAR_NEARER = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,7 @@ class Compatibility:
     pvalue: float
     _labels: list[tuple[str, str]] = field(repr=False)
     _columns: dict[str, np.ndarray] = field(repr=False)
+    _hints: list[str] = field(repr=False)
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -67,11 +70,28 @@ class GapTest:
             best = min(sets, key=lambda released: self.without(ignored + released).statistic)
         return [self.labels[i] for i in best]
 
-    def report(self, external: np.ndarray, released: list[tuple[str, str]]) -> Compatibility:
+    def reversed_sources(self, level: float) -> list[str]:
+        """Those that the data reject, and that would be far nearer with the opposite sign on every value."""
+        mirrored = GapTest(self.labels, self.gap._replace(difference=2 * self.gap.refitted - self.gap.difference))
+        found = []
+        for source in dict.fromkeys(name for name, _ in self.labels):
+            others = tuple(i for i, (name, _) in enumerate(self.labels) if name != source)
+            given = self.without(others)
+            if given.pvalue < level and mirrored.without(others).statistic < _FAR_NEARER * given.statistic:
+                found.append(source)
+        return found
+
+    def report(self, external: np.ndarray, released: list[tuple[str, str]], level: float) -> Compatibility:
         gap = self.gap
         se = np.sqrt(((gap.to_terms @ gap.covariance) * gap.to_terms).sum(axis=1).clip(0))
         with np.errstate(divide="ignore", invalid="ignore"):
             z = gap.to_terms @ gap.difference / se
         columns = {"external": external, "internal": gap.to_terms @ gap.refitted, "se": se, "z": z}
         columns |= {"pvalue": 2 * ndtr(-np.abs(z)), "released": np.array([label in released for label in self.labels])}
-        return Compatibility(*self.without(), self.labels, columns)
+        test = self.without()
+        hints = [
+            f"The signs of the source {source!r} look all reversed. It may model the other outcome, as SAS does by "
+            "default and R does by the order of a factor's levels. If so, negate its coefficients, or check event=."
+            for source in (self.reversed_sources(level) if test.pvalue < level else ())
+        ]
+        return Compatibility(*test, self.labels, columns, hints)

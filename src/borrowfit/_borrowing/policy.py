@@ -80,9 +80,11 @@ class ConflictPolicy:
             spent = {label: share for label, share in spent.items() if share < _SPENT}
             borrowed.update(spent)
             released += spent
-        compatibility = first.report(external, released)
+        compatibility = first.report(external, released, self.level)
         if released:
             self._object(compatibility, released)
+        elif compatibility._hints and self.action == "shrink":
+            warn(" ".join(compatibility._hints), ConflictWarning)
         return Verdict(binding if binding.reported.any() else None, shift, compatibility, released, borrowed, doubted)
 
     def _object(self, compatibility: Compatibility, released: list[tuple[str, str]]) -> None:
@@ -92,6 +94,7 @@ class ConflictPolicy:
             "different coding, units or centring, or a forgotten design='case-control' (on the source, or on a "
             "CMLRegressor whose rows were sampled on the outcome)."
         )
+        finding = " ".join([finding, *compatibility._hints])
         if self.action == "raise":
             raise ConflictError(f"{finding} Correct the source, add heterogeneity, or use the default on_conflict.")
         warn(f"{finding} The fit sets these aside; see compatibility_.", ConflictWarning)

@@ -26,6 +26,8 @@ from .proxies import weak_proxy_allowance
 
 # Populations are taken to differ in a level without events as if it had four, and not the half that it was given.
 _UNSEEN_SCALE = 1 / 8
+# In squared standard errors: what is left by the solvers' tolerances.
+_ROUNDING = 1e-8
 
 
 class _Found(NamedTuple):
@@ -62,6 +64,15 @@ class GLMGaps:
         own = at_least(gap.own, modelled + refit.spread)
         own += sampling.unseen_tails(lambda rows: glm.product(misfit.terms(rows), misfit.bread.T), gap.own)
         return gap._replace(own=own, allowance=0.0)
+
+    def misfits(self, binding: Binding) -> bool:
+        """Whether the sources see the responses otherwise than the model's means, as they do not if it has their terms.
+
+        The saddle point would then take the model's shape at its word.
+        """
+        gap, refit, _ = self._find(binding)
+        moved = gap.refitted - refit.theta[refit.evidence.reported]
+        return bool(moved @ solve_symmetric(gap.own, moved) > _ROUNDING)
 
     def multipliers(self, binding: Binding, shift: Shift | None) -> np.ndarray:
         """Those of the saddle point, to first order."""

@@ -17,10 +17,6 @@ def proxy_names(proxies: Any) -> tuple[str, ...]:
     return () if proxies is None else read_names(proxies, "proxies")
 
 
-def response_name(sample: Sample) -> str:
-    return sample.formula.response.name if sample.formula.response else "y"
-
-
 def _has_reference(external: Any) -> bool:
     return any(source._study.reference is not None for source in as_sources(external))
 
@@ -95,5 +91,5 @@ def known_prevalence(prevalence: Any, strata: str | None, sample: Sample) -> Ext
         # As text, the labels that pd.cut gives are levels of the column, and not bands to cut it into.
         prevalence = {key if isinstance(key, Real) else str(key): value for key, value in values.items()}
     return External.from_means(
-        response_name(sample), prevalence, by=strata, n=math.inf, same_population=True, name="prevalence"
+        sample.response_name, prevalence, by=strata, n=math.inf, same_population=True, name="prevalence"
     )

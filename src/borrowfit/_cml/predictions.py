@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.metaestimators import available_if
 
 from borrowfit._data import Table, as_numbers, listing
 from borrowfit._estimator import normal_quantile
@@ -63,11 +62,8 @@ class FittedGLM(Results):
             eta[rows] = _bounded_mean(self._family, eta[rows])
         return eta
 
-    @available_if(lambda self: self.family == "binomial")
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Return the probabilities of 0 and of 1, in two columns."""
-        risk = self.predict(X)
-        return np.column_stack([1 - risk, risk])
+    def _linear_predictors(self, X: Any) -> np.ndarray:
+        return self._by_row(X, lambda table: self._linear_predictor(table, self._design.matrix(table, "F")))
 
     def predict_ci(self, X: Any, level: float = 0.95) -> pd.DataFrame:
         """Return the mean at each row of X, with its standard error and confidence limits."""

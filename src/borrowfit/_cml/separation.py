@@ -16,8 +16,11 @@ from .problem import Problem, Separation
 _INSIDE = 1e-8
 
 
-def with_finite_fit(problem: Problem, binding: Binding | None) -> Problem:
-    """Share half an event among the rows of each level that has none, as Firth's fit does, if the sources report it."""
+def with_finite_fit(problem: Problem, binding: Binding | None, regardless: bool) -> Problem:
+    """Share half an event among the rows of each level that has none, as Firth's fit does, if the sources report it.
+
+    `regardless` does so whatever they report.
+    """
     rows, separated, mended = problem.rows, np.zeros(len(problem.rows.x), bool), problem
     while True:
         try:
@@ -30,7 +33,8 @@ def with_finite_fit(problem: Problem, binding: Binding | None) -> Problem:
             separation = Separation(
                 _unseen_directions(problem, separated), mended.separation.error if mended.separation else error
             )
-            require_resolved(replace(problem, separation=separation), binding)
+            if not (regardless or resolves(replace(problem, separation=separation), binding)):
+                raise separation.error from None
             unseen = product(rows.x, separation.directions)
             share = separated * squared_lengths(unseen, unit_free_whitener(gram_of(unseen)))
             y = (rows.y + share / 2) / (1 + share * (rows.family.name == "binomial"))
@@ -46,12 +50,11 @@ def _unseen_directions(problem: Problem, separated: np.ndarray) -> np.ndarray:
     return whiten @ vectors[:, values < _INSIDE]
 
 
-def require_resolved(problem: Problem, binding: Binding | None, released: Sequence[tuple[str, str]] = ()) -> None:
-    """The sources must have terms for the separated rows, and report them."""
-    if (separation := problem.separation) is None:
-        return
-    if binding is None or not separation.directions.size:
-        raise separation.error
+def resolves(problem: Problem, binding: Binding | None, released: Sequence[tuple[str, str]] = ()) -> bool:
+    """Whether the sources have terms for the separated rows, and report them."""
+    separation = problem.separation
+    if binding is None or separation is None or not separation.directions.size:
+        return False
     evidence, count = binding.release(released).evidence, separation.directions.shape[1]
     unseen = product(problem.population.rows.x[:, : len(separation.directions)], separation.directions)
     gram = gram_of(np.hstack([unseen, *(block.design(evidence.coef[at]) for block, at in evidence.moments)]))
@@ -64,5 +67,4 @@ def require_resolved(problem: Problem, binding: Binding | None, released: Sequen
         return 1 - np.linalg.eigvalsh(explained @ explained.T)
 
     has_terms = whiten.shape[1] == count and outside(np.ones_like(evidence.reported)).max() < _INSIDE
-    if not has_terms or outside(~evidence.reported).min() < _INSIDE:
-        raise separation.error
+    return bool(has_terms and outside(~evidence.reported).min() >= _INSIDE)

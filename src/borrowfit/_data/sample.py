@@ -12,13 +12,11 @@ from borrowfit._errors import warn
 from borrowfit._native import all_finite
 
 from .coding import values_of
-from .columns import Column, Labels, as_numbers, is_binary, is_polars, listing, missing_mask, read_column
+from .columns import Column, Labels, as_labels, as_numbers, is_binary, is_polars, listing, missing_mask, read_column
+from .events import with_event_last
 from .factors import Factor
 from .formula import Formula
 from .table import Table, as_array
-
-# Alphabetical order alone would make "control" the event and "case" its absence.
-_NON_EVENTS = {"absent", "alive", "control", "controls", "false", "healthy", "negative", "no", "none", "normal"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +43,7 @@ class Rows:
 class Sample(Rows):
     formula: Formula  # Without one from the user, each covariate column is a term.
     y: np.ndarray  # Contiguous float64, and perhaps the user's own memory.
-    labels: tuple[Any, ...] | None  # What 0 and 1 stand for, if the response was not numeric.
+    labels: tuple[Any, ...] | None  # What 0 and 1 stand for, if the response had labels.
     given: tuple[Table, Any]  # The rows and any separate response, before some were dropped.
 
     def complete_in(self, names: Iterable[str]) -> "Sample":
@@ -58,6 +56,17 @@ class Sample(Rows):
     def binary(self) -> bool:
         """Whether every response is 0 or 1."""
         return is_binary(self.y)
+
+    @property
+    def response_name(self) -> str:
+        return self.formula.response.name if self.formula.response else "y"
+
+    @property
+    def event_note(self) -> str | None:
+        """For a summary."""
+        if self.labels is None:
+            return f"The event is {self.response_name} = 1." if self.binary else None
+        return f"The event is {self.response_name} = {self.labels[1]!r}, against {self.labels[0]!r}."
 
     @property
     def counts(self) -> bool:
@@ -94,12 +103,29 @@ def read_sample(
     *,
     missing: str = "raise",
     also: Iterable[str] = (),
+    event: Any = None,
     labels: tuple[Any, ...] | None = None,
 ) -> Sample:
     """Read the response and keep the rows that are complete in it, in the formula's columns and in `also`.
 
-    `labels` codes a two-label response as an earlier fit did.
+    `event` is the label of a two-label response that counts as 1, and `labels` codes it as an earlier fit did.
     """
+    rows, column, name = read_response(formula, table, y, missing, also)
+    has_text = isinstance(column, Labels) and any(isinstance(level, str) for level in column.levels)
+    if labels is None and (has_text or event is not None):
+        labels = with_event_last(_two_labels(as_labels(column), name), event, name)
+    if labels is not None:
+        values = as_labels(column).recode(labels, name).astype(float)
+    else:
+        labels = (False, True) if isinstance(column, Labels) and column.boolean else None
+        values = np.ascontiguousarray(as_numbers(column, name))
+    return Sample(rows.table, rows.kept, formula, values, labels, (table, y))
+
+
+def read_response(
+    formula: Formula, table: Table, y: Any, missing: str, also: Iterable[str]
+) -> tuple[Rows, Column, str]:
+    """The complete rows, and the response in them as it stands, with its name."""
     response = formula.response if y is None and formula.response else Factor.of_column("y")
     if y is not None:
         _refuse_another_order(table.source, y)
@@ -117,15 +143,7 @@ def read_sample(
         raise ValueError("Every row has a missing value, so none is left. Check for an empty column.")
     if y is None:
         column = values_of(response, rows.table)
-    if isinstance(column, Labels) and any(isinstance(level, str) for level in column.levels):
-        labels = labels or _two_labels(column, response.name)
-        return Sample(
-            rows.table, rows.kept, formula, column.recode(labels, response.name).astype(float), labels, (table, y)
-        )
-    labels = (False, True) if isinstance(column, Labels) and column.boolean else None
-    return Sample(
-        rows.table, rows.kept, formula, np.ascontiguousarray(as_numbers(column, response.name)), labels, (table, y)
-    )
+    return rows, column, response.name
 
 
 def _refuse_another_order(X: Any, y: Any) -> None:
@@ -155,11 +173,10 @@ def _read_y(y: Any, n_rows: int) -> Column:
 
 
 def _two_labels(column: Labels, name: str) -> tuple[Any, ...]:
-    """The second label is the event, unless the labels are unordered and it plainly names the event's absence."""
     labels = column.levels if column.declared and len(column.levels) == 2 else column.observed()
     if len(labels) != 2:
         raise ValueError(
             f"The response {name!r} must hold numbers, booleans or two labels, but has {listing(labels, 5)}. "
-            "Convert it with pd.to_numeric, or say which label is the event, as in I(status == 'case')."
+            "Convert it with pd.to_numeric, or set one label against the rest, as in I(status == 'case')."
         )
-    return labels if column.ordered else tuple(sorted(labels, key=lambda x: str(x).casefold() not in _NON_EVENTS))
+    return labels

@@ -81,6 +81,7 @@ class FittedKernel(Regressor):
         units = "standard deviations" if self.standardize else "the data's units"
         notes = [
             f"Kernel {self._model.space.kernel.name!r} on {self._rows_note}, with bandwidths in {units}.",
+            *filter(None, [self._event_note]),
             *self._notes(),
         ]
         return Summary.of({name: column.to_numpy() for name, column in table.items()}, table.index, notes)

@@ -47,6 +47,8 @@ class KernelRegressor(FittedKernel):
         Every prediction is within ``tol * (max y - min y)`` of the exact formula. 0 turns approximation off.
     random_state : int, RandomState or None
         For drawing folds.
+    event : optional
+        Which of a response's two labels is the event. It is needed unless they are beyond doubt, as "yes" and "no" are.
     missing : {"raise", "drop"}
     n_threads : int, optional
     progress : "auto" or bool
@@ -75,6 +77,7 @@ class KernelRegressor(FittedKernel):
     transformer: Any = None
     tol: float = 1e-7
     random_state: Any = 0
+    event: Any = None
     missing: str = "raise"
     n_threads: int | None = None
     progress: bool | str = "auto"

@@ -5,10 +5,10 @@ from typing import Any
 import pandas as pd
 
 from borrowfit._borrowing import Binding, ConflictPolicy, Gaps, Shift, source_variables
-from borrowfit._estimator import Regressor
+from borrowfit._estimator import Estimator
 
 
-class Borrower(Regressor):
+class Borrower(Estimator):
     """A subclass stores `external`, `overlap`, `on_conflict` and `conflict_level` among its parameters."""
 
     external: Any
@@ -48,7 +48,8 @@ class Borrower(Regressor):
         by_source: dict[str, dict[str, float]] = {}
         for (source, term), share in self._borrowed.items():
             by_source.setdefault(source, {})[term] = share
-        return [*(self._trust_note(*item) for item in by_source.items()), f"Compatibility: {self.compatibility_}."]
+        notes = [self._trust_note(*item) for item in by_source.items()]
+        return [*notes, f"Compatibility: {self.compatibility_}.", *self.compatibility_._hints]
 
     def _trust_note(self, source: str, shares: dict[str, float]) -> str:
         released = {term for name, term in self.released_ if name == source}

@@ -55,7 +55,8 @@ class Results(Borrower):
         columns |= {"internal_estimate": alone["estimate"], "internal_se": alone["se"]}
         with np.errstate(divide="ignore", invalid="ignore"):
             columns["variance_ratio"] = (columns["se"] / alone["se"]) ** 2
-        notes = [f"{self._describe()}, on {self._rows_note}.", *self._borrowing_notes()]
+        notes = [f"{self._describe()}, on {self._rows_note}.", *filter(None, [self._event_note])]
+        notes += self._borrowing_notes()
         if self._withheld:
             notes.append(self._why_withheld(self._withheld))
         if exponentiate:

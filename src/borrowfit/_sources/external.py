@@ -64,6 +64,8 @@ class External:
         The places to which the values were rounded.
     baseline : sequence of str
         The terms of the study's reference levels, such as `"race[white]"`, where the formula does not name them.
+    event : optional
+        The label whose chance the study modelled. A fit then refuses data in which the other label is the event.
     name : str, optional
         What summaries, errors and `overlap` call this source.
     """
@@ -87,6 +89,7 @@ class External:
         heterogeneity: float | ByTerm = 0.0,
         decimals: int | ByTerm | None = None,
         baseline: Sequence[str] = (),
+        event: Any = None,
         name: str | None = None,
     ) -> None:
         model, values = parse_formula(formula, external=True), read_mapping(coef, "coef")
@@ -99,7 +102,7 @@ class External:
         errors = {"n": sum(counts) if counts else n, "se": se, "cov": cov, "decimals": decimals}
         people = {"heterogeneity": heterogeneity, "shared": shared, "reference": reference}
         self._study = Study.read(
-            values, model, model.variables, name=name, same_population=same_population, **errors, **people
+            values, model, model.variables, name=name, event=event, same_population=same_population, **errors, **people
         )
 
     @classmethod
@@ -117,15 +120,17 @@ class External:
         family: str = "gaussian",
         link: str | None = None,
         design: str = "random",
+        event: Any = None,
         missing: str = "raise",
         **options: Any,
     ) -> Self:
         """Fit the model to individual rows, and keep only its coefficients, their sandwich covariance and the count.
 
-        `missing="drop"` leaves out incomplete rows. Other options, such as `shared` and `name`, go to `External`.
+        `event` says which of two labels is modelled, and `missing="drop"` leaves out incomplete rows. Other options,
+        such as `shared` and `name`, go to `External`.
         """
         _refuse(options, _FITTED, "from_data computes {} from the rows")
-        return cls(**summarise_rows(formula, data, family, link, design, missing), **options)
+        return cls(**summarise_rows(formula, data, family, link, design, event, missing), **options)
 
     @classmethod
     def from_fit(cls, result: Any, *, design: str = "random", **options: Any) -> Self:
@@ -275,6 +280,8 @@ class External:
         facts = [repr(self.formula)] * (self.formula is not None) + [str(self._kind)]
         facts += [f"name={self.name!r}"] * (self.name is not None)
         facts += ["exact" if self.n == math.inf and self.se is None else f"n={self.n}"] * (self.n is not None)
+        if self._study.event is not None or self._kind.record().get("family") == "binomial":
+            facts.append(f"event={1 if self._study.event is None else self._study.event!r}")
         facts += ["same population"] * self._study.same_population
         facts += [f"shared={self._study.shared!r}"] * bool(self._study.shared)
         facts += [] if self._study.reference is None else [f"{len(self._study.reference)} reference rows"]

@@ -12,7 +12,7 @@ from borrowfit._data import listing
 
 FORMAT = 2
 # The keys that each format added, with what their absence meant before.
-_ADDED: dict[int, dict[str, Any]] = {2: {"same_population": False}}
+_ADDED: dict[int, dict[str, Any]] = {2: {"same_population": False, "event": None}}
 # Room for the covariance of the most terms that a source may have.
 MAX_CHARACTERS = 32_000_000
 INFINITIES = {"inf": math.inf, "-inf": -math.inf}
@@ -27,6 +27,7 @@ _STUDY = {
     "decimals": [(NUMBER, None)],
     "shared": (NUMBER, "all"),
     "same_population": bool,
+    "event": (str, bool, NUMBER, None),
 }
 
 

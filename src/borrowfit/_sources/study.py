@@ -27,6 +27,7 @@ class Study:
     name: str | None
     reference: Table | None
     same_population: bool
+    event: Any  # The label whose chance the study modelled, if it is known.
 
     @property
     def trusted(self) -> bool:
@@ -48,6 +49,7 @@ class Study:
         heterogeneity: Any = 0.0,
         decimals: Any = None,
         same_population: Any = False,
+        event: Any = None,
         name: Any = None,
     ) -> Self:
         """Check `External`'s arguments. With a `formula`, terms may be spelled otherwise than in `values`."""
@@ -60,6 +62,9 @@ class Study:
             raise TypeError(f"name must be text, not {name!r}.")
         if not isinstance(same_population, bool | np.bool_):
             raise TypeError(f"same_population must be True or False, not {same_population!r}.")
+        event = event.item() if isinstance(event, np.generic) else event
+        if not isinstance(event, str | int | float | None):
+            raise TypeError(f"event must be one label of the response, not {event!r}.")
         omitted = _omitted_rows(values, formula)
         errors = np.full(len(terms), np.nan)
         if se is not None:
@@ -82,7 +87,7 @@ class Study:
             )
         report = Report(np.array(list(values.values())), n, errors, cov, _added_variance(between, places))
         rows = None if reference is None else _own_copy(as_table(reference), variables)
-        return cls(terms, report, between, places, shared, name, rows, bool(same_population))
+        return cls(terms, report, between, places, shared, name, rows, bool(same_population), event)
 
     def with_heterogeneity(self, heterogeneity: Any) -> Self:
         between = by_term(heterogeneity, self.terms, None, "heterogeneity", default=0.0, low=0)
@@ -102,6 +107,7 @@ class Study:
             "decimals": _finite(self.decimals),
             "shared": self.shared,
             "same_population": self.same_population,
+            "event": self.event,
             "name": self.name,
         }
 

@@ -104,7 +104,7 @@ def sensitivity(
 
     def estimate(fit: Any) -> pd.Series:
         if of_mean:
-            return fit.predict_ci(row, level).assign(estimate=fit.predict(row)).iloc[0]
+            return fit.predict_ci(row, level).assign(estimate=fit._means(row)).iloc[0]
         return fit.summary(level).loc[term]
 
     found = pd.DataFrame(estimate(rows.refit(external=[s.with_heterogeneity(h) for s in sources])) for h in values)

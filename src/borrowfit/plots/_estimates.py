@@ -72,7 +72,7 @@ def curve(
         name = label or ("with external information" if borrows else "estimate")
         if varied := _describe({key: value for key, value in fixed.items() if len(choices[key]) > 1}):
             name = f"{label}, {varied}" if label else varied
-        (line,) = ax.plot(places, averaged(model.predict, fixed)[0], label=plain(name), **dots)
+        (line,) = ax.plot(places, averaged(model._means, fixed)[0], label=plain(name), **dots)
         if level is not None and model._has_intervals():
             limits = averaged(partial(model.predict_ci, level=level), fixed)
             shade = ax.vlines if categorical else ax.fill_between
@@ -80,7 +80,7 @@ def curve(
             shade(places, limits["lower"], limits["upper"], color=line.get_color(), **style)
         if alone is not None:
             style = INTERNAL | dots | {"fillstyle": "none"} | ({"color": line.get_color()} if varied else {})
-            ax.plot(places, averaged(alone.predict, fixed)[0], label=None if i else "study alone", **style)
+            ax.plot(places, averaged(alone._means, fixed)[0], label=None if i else "study alone", **style)
     if categorical:
         ax.set_xticks(places, [plain(value) for value in values])
         ax.set_xlim(-0.5, len(values) - 0.5)
@@ -114,7 +114,7 @@ def surface(
     _refuse_fixed(at or {}, x, y)
     held = {name: value for name, value in rows.typical(at).items() if name not in (x, y)}
     across, up = np.meshgrid(rows.values(x, _POINTS), rows.values(y, _POINTS))
-    means, ax = model.predict(pd.DataFrame(held | {x: across.ravel(), y: up.ravel()})), axes(ax)
+    means, ax = model._means(pd.DataFrame(held | {x: across.ravel(), y: up.ravel()})), axes(ax)
     ax.figure.colorbar(ax.contourf(across, up, means.reshape(up.shape), levels=12), ax=ax, label=plain(rows.response))
     ax.autoscale(False)
     shown = rows.covariates.sample(min(1000, len(rows.covariates)), random_state=0)

@@ -10,14 +10,14 @@ from sklearn.base import clone
 from borrowfit._borrowing import as_sources
 from borrowfit._data import as_table
 from borrowfit._errors import BandwidthWarning, ConflictWarning
-from borrowfit._estimator import KeptRows, Regressor
+from borrowfit._estimator import Estimator, KeptRows
 from borrowfit._sources.external import External
 
 _MOST_LEVELS = 2  # a numeric column with no more values than this is drawn as categories
 
 
 class FittedRows:
-    def __init__(self, model: Regressor, data: Any) -> None:
+    def __init__(self, model: Estimator, data: Any) -> None:
         require_fit(model)
         self.model, self.kept = model, model._kept_rows
         if data is not None:
@@ -74,8 +74,8 @@ class FittedRows:
             return model.fit(self.kept.frame.drop(columns=list(dropped)), self.kept.y)
 
 
-def require_fit(model: Any, attribute: str = "predict", kind: str = "") -> None:
-    if not isinstance(model, Regressor):
+def require_fit(model: Any, attribute: str = "fit", kind: str = "") -> None:
+    if not isinstance(model, Estimator):
         raise TypeError(
             f"Pass a fitted borrowfit regressor, not {type(model).__name__}. For a search, its best_estimator_."
         )
@@ -84,5 +84,5 @@ def require_fit(model: Any, attribute: str = "predict", kind: str = "") -> None:
         raise ValueError(f"This plot needs {kind}.")
 
 
-def sources_of(model: Regressor) -> Sequence[External]:
+def sources_of(model: Estimator) -> Sequence[External]:
     return as_sources(getattr(model, "external", None))

@@ -1,0 +1,141 @@
+"""From CML's options and a sample to a fit."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from borrowfit import _progress
+from borrowfit._borrowing import Binding, ConflictPolicy, Shift, as_sources, bind, with_dropped_rows
+from borrowfit._data import DesignSpec, Sample, column_name, complete_rows
+from borrowfit._errors import SeparationError
+from borrowfit._models.glm import GLMFit, Observations, get_family, pass_nanoseconds, stable_basis
+from borrowfit._results.coefficients import Coefficients
+from borrowfit._sampling.case_control import Selection, read_strata
+from borrowfit._sampling.sampling import Sampling
+
+from . import options
+from .case_control.population import CaseControlPopulation
+from .case_control.problem import CaseControlProblem
+from .estimate import Estimate, fit_by_regression, fit_cml
+from .gaps import GLMGaps
+from .population import Population
+from .predictions import FittedGLM
+from .problem import Problem
+from .separation import resolves, with_finite_fit
+
+
+@dataclass(eq=False, repr=False)
+class CML(FittedGLM):
+    """The options of `CMLRegressor`, but for the family."""
+
+    formula: str | None = None
+    _: KW_ONLY
+    link: str | None = None
+    external: Any = None
+    method: str = "cml"
+    design: str = "random"
+    strata: str | None = None
+    prevalence: Any = None
+    overlap: Mapping[tuple[str, str], float] | None = None
+    on_conflict: str = "shrink"
+    conflict_level: float = 0.01
+    proxies: Sequence[str] = ()
+    offset: str | None = None
+    cov_type: str = "auto"
+    event: Any = None
+    missing: str = "raise"
+    n_threads: int | None = None
+    progress: bool | str = "auto"
+
+    _always_finite: ClassVar[bool] = False
+
+    def _unresolved(self, error: SeparationError) -> None:
+        """The data are separated, and no source supplies what they lack."""
+        raise error
+
+    def _reserved_columns(self) -> tuple[str, ...]:
+        named = column_name(self.offset, "offset") + column_name(self.strata, "strata")
+        return options.proxy_names(self.proxies) + named
+
+    def _fit(self, sample: Sample) -> None:
+        self._family, self._offset = get_family(self.family, self.link), self.offset
+        options.check_method(self.method, self.cov_type, self.external, self.proxies)
+        options.check_design(self.design, self.strata, self.prevalence, self._family, self.external)
+        self._family.check_response(sample.y, sample.response_name)
+        self._design = DesignSpec.learn(sample.formula, sample.table)
+        _progress.expect(self._nanoseconds(len(sample.y)))
+        policy = self._policy(published=self.method == "plugin")
+        problem, binding = self._bound(self._problem(sample), sample, policy)
+        problem = with_finite_fit(problem, binding, regardless=self._always_finite)
+        proxies = options.proxy_names(self.proxies)
+        gaps = GLMGaps(problem, proxies, discounts=bool(proxies) and policy.action == "shrink")
+        binding, shift = self._reconciled(policy, binding, gaps)
+        if problem.separation is not None and not resolves(problem, binding, self.released_):
+            self._unresolved(problem.separation.error)
+            problem = replace(problem, separation=None)
+        final, self.multipliers_ = problem.internal, np.empty(0)
+        if binding is not None:
+            final = self._estimate(gaps, binding, shift, policy)
+            self.multipliers_ = final.multipliers
+        self.dispersion_, self.n_iter_ = float(final.dispersion), final.n_iter
+        self._record(self._by_term(problem, final, binding), self._by_term(problem, problem.internal, None))
+        self._unseen = problem.unseen_terms(self._design.names)
+
+    def _bound(self, problem: Problem, sample: Sample, policy: ConflictPolicy) -> tuple[Problem, Binding | None]:
+        known = options.known_prevalence(self.prevalence, self.strata, sample)
+        binding = bind(self.external, sample, self.overlap, known)
+        if self.method != "gr":
+            self._check_proxies(sample, problem.rows.offset)
+        if binding is not None and binding.reference is not None:
+            columns = (*sample.formula.variables, *self._predict_columns())
+            table = complete_rows(binding.reference, columns, "raise").table
+            problem = problem.imposed_on(self._design.matrix(table, "F"), self._offset_values(table))
+        if binding is not None and policy.action == "shrink" and problem.represents_population:
+            binding = with_dropped_rows(binding, self.external, sample, self.overlap)
+        return problem, binding
+
+    def _estimate(self, gaps: GLMGaps, binding: Binding, shift: Shift | None, policy: ConflictPolicy) -> Estimate:
+        robust = policy.action == "shrink" and self.cov_type == "auto"
+        if self.method == "gr" or shift is not None or (robust and gaps.misfits(binding)):
+            fit = fit_by_regression(gaps.problem, binding.evidence, gaps.used(binding), shift)
+            return fit if self.method == "gr" else replace(fit, multipliers=gaps.multipliers(binding, shift))
+        allowance = gaps.used(binding).allowance if gaps.discounts else 0.0
+        return fit_cml(gaps.problem, binding.evidence, self.method == "plugin", allowance)
+
+    def _problem(self, sample: Sample) -> Problem:
+        x, terms = self._design.matrix(sample.table, "F"), self._design.names
+        rows = Observations(x, sample.y, self._family, self._offset_values(sample.table))
+        sampling, observed = Sampling(len(x)), self.method == "gr"
+        if self.design == "random":
+            basis = stable_basis(x, terms)
+            rows = replace(rows, x=basis.columns)
+            return Problem(rows, basis, terms, basis.to_terms, Population(rows, observed), sampling, self.cov_type)
+        selection = Selection.of(x, terms, sample.y, *read_strata(sample, self.strata))
+        rows = replace(rows, x=selection.basis.columns)
+        population = CaseControlPopulation.of(rows, selection, observed)
+        axes = (selection.basis, selection.terms, selection.to_terms)
+        return CaseControlProblem(rows, *axes, population, sampling, self.cov_type, selection)
+
+    def _by_term(self, problem: Problem, fit: GLMFit, binding: Binding | None) -> Coefficients:
+        to_terms = problem.to_terms[:, : len(fit.coef)]
+        return Coefficients(self._design.names, to_terms, fit.coef, fit.cov, problem.withheld(binding))
+
+    def _nanoseconds(self, n_rows: int) -> float:
+        """The passes of a typical fit: on the model alone, on the sources alone, and on both."""
+        k, q = len(self._design.names), sum(len(source.coef) for source in as_sources(self.external))
+        alone = 7 * pass_nanoseconds(n_rows, k)
+        return alone + 7 * pass_nanoseconds(n_rows, q) + 6 * pass_nanoseconds(n_rows, k + 2 * q) if q else alone
+
+    def _without_external(self) -> dict[str, Any] | None:
+        identified = self.design == "random" or self.prevalence is not None
+        return {"external": None, "overlap": None, "proxies": (), "method": "cml"} if identified else None
+
+    def _check_proxies(self, sample: Sample, offset: np.ndarray | None) -> None:
+        modelled = sample.formula.variables
+        if offset is not None:
+            modelled += self._predict_columns()
+            for source in as_sources(self.external):
+                modelled += source._kind.offset_variables(sample.table, offset)
+        options.check_proxies(options.proxy_names(self.proxies), modelled, self._fit_columns())
