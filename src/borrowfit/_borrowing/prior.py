@@ -2,7 +2,7 @@
 
 The shift between them is normal, with variance t in every direction and c more along some: the overall level alone, or
 the level and the terms of one variable, or all of one source. t and c have the heavy-tailed distributions below.
-bench/studies/real_sources.py set their constants, on the pairs of populations that it marks as such.
+bench/studies/real_sources.py set their constants, on the pairs of populations that real_pairs.py marks as such.
 """
 
 from itertools import compress
