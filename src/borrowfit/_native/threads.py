@@ -2,6 +2,7 @@
 
 import functools
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -14,6 +15,15 @@ from .machine import has_openmp, max_threads
 _SHARE_NS = 5e4  # the least work that is worth waking a thread for
 _forked = False
 _current: ContextVar[int] = ContextVar("threads", default=1)
+
+
+class _Default(threading.local):
+    """OpenMP has a setting for each thread."""
+
+    threads: int | None = None
+
+
+_default = _Default()
 
 
 def _note_fork() -> None:
@@ -42,7 +52,21 @@ def thread_count(n_threads: int | None) -> int:
     if n_threads is not None:
         # libgomp aborts the process when it cannot start a thread.
         return min(int(n_threads), 4 * _allowed_cores())
-    return max_threads() if os.environ.get("OMP_NUM_THREADS") else min(max_threads(), _allowed_cores())
+    threads = _default.threads or max_threads()
+    return threads if os.environ.get("OMP_NUM_THREADS") else min(threads, _allowed_cores())
+
+
+@contextmanager
+def keeping_default_threads() -> Iterator[None]:
+    """Go by OpenMP's present setting inside, where limiting a BLAS that was built on OpenMP lowers it."""
+    outermost = _default.threads is None
+    if outermost:
+        _default.threads = max_threads()
+    try:
+        yield
+    finally:
+        if outermost:
+            _default.threads = None
 
 
 @contextmanager
