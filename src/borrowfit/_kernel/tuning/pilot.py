@@ -8,6 +8,8 @@ import numpy as np
 from borrowfit._kernel.smoothers import Space
 from borrowfit._sums.cloud import spatial_order
 
+from .ranking import ranked_columns
+
 LARGE_SAMPLE = 20_000  # rows; the most that a whole search is run on
 _ROWS_AT_ONCE = 2**18  # so that Ctrl-C lands
 
@@ -20,7 +22,7 @@ class Pilot(NamedTuple):
         return values[self.groups].mean(axis=1)
 
 
-def condense(space: Space) -> Pilot | None:
+def condense(space: Space, y: np.ndarray) -> Pilot | None:
     """Average equal groups of neighbouring rows, or return None for a sample that is small already.
 
     Unlike a subsample, the averages keep the signal-to-noise ratio of all the rows, and so their best bandwidths.
@@ -31,6 +33,8 @@ def condense(space: Space) -> Pilot | None:
     points, p = space.cloud.points, space.p
     # Categories count as far apart, so that few groups mix them.
     scales = np.append(1 / (space.bulk * space.units[:p]), np.full(len(space.levels), 1e6))
+    # Of two with as many levels, the formula's order must not decide which is split first.
+    scales[ranked_columns(space, y)[p:]] *= 1 - 1e-6 * np.arange(len(space.levels))
     groups = spatial_order(points, scales, size, space.cloud.threads)[: len(space) // size * size].reshape(-1, size)
     centres = points[groups[:, 0]]
     step = max(1, _ROWS_AT_ONCE // size)

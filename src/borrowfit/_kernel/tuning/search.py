@@ -9,6 +9,7 @@ from scipy.optimize import minimize
 from borrowfit._kernel.smoothers import LocalFit, Smoother
 
 from .candidates import SCAN_STEP, WIDEST, Bounds, Scores, Trials
+from .ranking import ranked_columns
 from .selector import Selector
 from .splits import Fold
 
@@ -44,7 +45,9 @@ class Search:
         self.space, self.degree, self.bounds = space, degree, Bounds.of(space, common)
         p, d = space.p, len(space.units)
         # Each row moves the columns that share one bandwidth.
-        self.moves = np.vstack([np.arange(d) < p, np.eye(d)[p:]]) if common else np.eye(d)
+        # A scan takes them in turn, and where it ends depends on their order.
+        alone = np.eye(d)[ranked_columns(space, selector.y)]
+        self.moves = np.vstack([np.arange(d) < p, alone[p:]]) if common else alone
         self.shape = np.append(np.zeros(p) if common else np.log(space.bulk), [math.log(_START_LAMBDA)] * (d - p))
         # The last digits depend on the number of threads, and differences would carry them into the bandwidths.
         self.scores = Scores[Smoother](lambda new: {s: float(f"{error:.10e}") for s, error in criterion(new).items()})

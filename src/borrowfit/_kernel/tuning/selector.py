@@ -45,7 +45,7 @@ class Selector:
 
     @cached_property
     def pilot(self) -> Pilot | None:
-        return condense(self.space)
+        return condense(self.space, self.y)
 
     def on_pilot(self, cv: int | None = None) -> "Selector":
         """A search of a large sample runs on this first, and then refines what it found on the rows themselves."""

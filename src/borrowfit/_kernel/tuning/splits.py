@@ -13,6 +13,7 @@ from borrowfit._kernel.smoothers import LocalFit, Space
 from borrowfit._sums.cloud import Cloud
 
 from .pilot import LARGE_SAMPLE
+from .ranking import ranked_columns
 
 FOLDS = 10  # by default, where one pass cannot leave each row out
 # Folds are kept between rounds of a search while they hold no more than this many rows, or 12 times the sample.
@@ -43,11 +44,11 @@ class Split:
 
 
 def canonical_order(space: Space, y: np.ndarray) -> np.ndarray:
-    """An order of the rows that depends on neither the order they came in nor the units, so that folds do not."""
+    """An order of the rows that depends on neither the order of rows or columns nor the units, so that folds do not."""
     if len(y) > LARGE_SAMPLE:
         # The luck of the folds hardly matters here, and a sort would keep Ctrl-C waiting.
         return np.arange(len(y))
-    columns, key = [*space.cloud.points.T, y], np.zeros(len(y))
+    columns, key = [*space.cloud.points.T[ranked_columns(space, y)], y], np.zeros(len(y))
     weights = np.random.default_rng(0).uniform(1, 2, len(columns))
     # The others only break ties: a category's codes follow its labels.
     weights[space.p : -1] *= 1e-12
