@@ -9,6 +9,9 @@ import pandas as pd
 
 from borrowfit._native import all_finite
 
+from .storage import is_polars as is_polars
+from .storage import plain
+
 _NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 NO_LEVEL = object()
 
@@ -77,14 +80,11 @@ def _loosely(level: Any) -> float | str:
         return text
 
 
-def is_polars(value: Any) -> bool:
-    return type(value).__module__.partition(".")[0] == "polars"
-
-
 def read_column(values: Any, name: str) -> Column:
     """Convert a one-dimensional array or series. Numbers keep their dtype and memory; a missing one is NaN."""
-    if is_polars(values):
-        values = _from_polars(values)
+    values = plain(values)
+    if values.ndim > 1:
+        raise _nested(name)
     dtype = values.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         codes = np.asarray(pd.Categorical(values).codes, dtype=np.intp)
@@ -100,20 +100,37 @@ def read_column(values: Any, name: str) -> Column:
         return as_labels(values)
     if kind.startswith(("date", "time", "period")):
         raise TypeError(f"{name!r} holds dates or durations. Convert it to a number, such as years since entry.")
-    objects = np.asarray(values, dtype=object)
-    if kind not in _NUMBER_KINDS and any(isinstance(value, str | bytes) for value in objects):
-        raise TypeError(f"{name!r} mixes text with other values. Convert it with pd.to_numeric or .astype(str).")
+    return _from_objects(np.asarray(values, dtype=object), name)
+
+
+def _from_objects(objects: np.ndarray, name: str) -> Column:
+    """Judge by the values that are present, since None, NaN, NA and NaT may all mark the others."""
+    missing = pd.isna(objects)
+    present = objects[~missing]
+    kind = pd.api.types.infer_dtype(present)
+    if kind == "bytes":
+        # As pandas.read_sas gives text.
+        try:
+            return as_labels(np.array([None if gap else x.decode() for x, gap in zip(objects, missing, strict=True)]))
+        except UnicodeDecodeError:
+            raise TypeError(
+                f"{name!r} holds bytes that are not UTF-8. Decode them, as in .str.decode('latin-1')."
+            ) from None
+    if kind in ("string", "boolean"):
+        return as_labels(objects)
+    if kind not in _NUMBER_KINDS:
+        if any(isinstance(value, str | bytes) for value in present):
+            raise TypeError(f"{name!r} mixes text with other values. Convert it with pd.to_numeric or .astype(str).")
+        if any(isinstance(value, list | tuple | dict | np.ndarray) for value in present):
+            raise _nested(name)
     try:
-        return np.where(pd.isna(objects), np.nan, objects).astype(float)
+        return np.where(missing, np.nan, objects).astype(float)
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name!r} must hold numbers or text: {error}") from None
 
 
-def _from_polars(series: Any) -> Any:
-    kind = type(series.dtype).__name__
-    if kind == "Enum":
-        return pd.Categorical(series.to_numpy(), series.dtype.categories.to_list(), ordered=True)
-    return pd.Categorical(series.to_numpy()) if kind == "Categorical" else series.to_numpy()
+def _nested(name: str) -> TypeError:
+    return TypeError(f"{name!r} holds several values in each row. Give each of them a column of its own.")
 
 
 def as_labels(column: Any) -> Labels:
@@ -121,7 +138,8 @@ def as_labels(column: Any) -> Labels:
     if isinstance(column, Labels):
         return column
     codes, levels = pd.factorize(column, sort=True)
-    return Labels(codes, tuple(levels.tolist()))
+    # An array of objects may hold NumPy's own booleans, which are not instances of bool.
+    return Labels(codes, tuple(bool(x) if isinstance(x, np.bool_) else x for x in levels.tolist()))
 
 
 def as_numbers(column: Column, name: str) -> np.ndarray:

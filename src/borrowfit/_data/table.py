@@ -1,4 +1,4 @@
-"""Named columns over an array, a pandas frame or a polars frame, converted only when asked for."""
+"""Named columns over an array or a pandas, polars or Arrow frame, converted only when asked for."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -10,7 +10,8 @@ from scipy import sparse
 
 from borrowfit._native import copied
 
-from .columns import Column, Labels, is_polars, listing, read_column
+from .columns import Column, Labels, listing, read_column
+from .storage import is_arrow, is_polars, plain
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +80,14 @@ def as_table(data: Any) -> Table:
     """Wrap a frame, a mapping of columns or anything that converts to a two-dimensional array."""
     if sparse.issparse(data):
         raise TypeError("Sparse input is not supported. Convert it with X.toarray().")
+    if is_polars(data) and hasattr(data, "collect"):
+        raise TypeError("A LazyFrame has no rows yet. Pass frame.collect().")
     if isinstance(data, Mapping):
+        data = pd.DataFrame({name: _for_pandas(column) for name, column in data.items()})
+    elif is_arrow(data) and hasattr(data, "column_names"):
+        columns = pd.DataFrame(dict(enumerate(map(_for_pandas, data.columns))), copy=False)
+        data = columns.set_axis(data.column_names, axis=1)
+    elif isinstance(data, np.ndarray) and data.dtype.names and data.ndim == 1:
         data = pd.DataFrame(data)
     if isinstance(data, pd.DataFrame) or (is_polars(data) and hasattr(data, "to_series")):
         labels = list(data.columns)
@@ -98,6 +106,13 @@ def as_table(data: Any) -> Table:
     named = any(isinstance(label, str) for label in labels)
     names = map(str, labels) if named else (f"x{i}" for i in range(data.shape[1]))
     return Table(data, tuple(names), named)
+
+
+def _for_pandas(column: Any) -> Any:
+    """pandas would take another library's column for a list of values, and lose its categories."""
+    if is_arrow(column):
+        return pd.arrays.ArrowExtensionArray(column)
+    return plain(column) if is_polars(column) else column
 
 
 def as_array(data: Any) -> np.ndarray:
