@@ -12,6 +12,7 @@ from formulaic.errors import DataMismatchWarning, FormulaicError
 from .columns import NO_LEVEL, Column, Labels, as_labels, as_numbers, find_level, listing
 from .expressions import evaluate, require_finite
 from .factors import Factor
+from .identifiers import refuse_contrasts_of_identifier, refuse_identifier
 from .table import Table
 
 # Text with more distinct values than this, mostly numerals, is a numeric column that was read as text.
@@ -90,6 +91,7 @@ def values_of(factor: Factor, table: Table) -> Column:
 def learn_coding(factor: Factor, table: Table, *, boolean_levels: bool = False) -> Coding:
     """Decide from the rows how to code a factor. Levels that no row has are left out."""
     if factor.tree is None:
+        refuse_contrasts_of_identifier(factor, table)
         full, reduced = (_materialize(f"{one} + {{{_source(factor)}}}", factor, table).model_spec for one in "01")
         return BasisCoding(factor, (full, reduced))
     if table.array is not None and factor.tree[0] == "column" and not factor.categorical:
@@ -101,6 +103,7 @@ def learn_coding(factor: Factor, table: Table, *, boolean_levels: bool = False) 
     levels = labels.observed()
     if not (factor.categorical or labels.declared) and len(levels) > _MAX_NUMERAL_LEVELS:
         _refuse_numerals(factor, levels)
+    refuse_identifier(factor.name, len(levels), len(labels))
     if factor.levels is not None:
         labels.recode(factor.levels, factor.name)
         levels = tuple(level for level in factor.levels if level in levels)

@@ -15,6 +15,7 @@ from .coding import Coding, LevelCoding, NumberCoding, learn_coding
 from .columns import listing
 from .factors import Factor
 from .formula import Formula
+from .identifiers import refuse_wide_design
 from .table import Table
 
 INTERCEPT = "Intercept"
@@ -78,6 +79,7 @@ class DesignSpec:
             if isinstance(coding, LevelCoding) and len(coding.levels) == 1:
                 raise ValueError(f"{factor.name!r} is {coding.reference!r} in every row. Remove it from the model.")
         spec = cls(codings, full_rank_products(formula, {f for f, coding in codings.items() if coding.spans_intercept}))
+        refuse_wide_design([{f.name: len(codings[f].names(r)) for f, r in term} for term in spec.products], len(table))
         if repeated := sorted({name for name in spec.names if spec.names.count(name) > 1}):
             raise ValueError(f"Two terms would both be called {listing(repeated)}. Rename the column.")
         return spec
