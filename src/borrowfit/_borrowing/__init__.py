@@ -1,6 +1,6 @@
 """From the sources and a study to the gap between them, its test, and the combined estimate."""
 
-from .binding import Binding, Reported, as_sources, bind, source_variables
+from .binding import Binding, Reported, as_sources, bind, prediction_columns, source_variables
 from .constraint import Constraint, constrain
 from .dropped import with_dropped_rows
 from .evidence import Evidence

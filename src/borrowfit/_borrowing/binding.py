@@ -101,6 +101,13 @@ def source_variables(external: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for source in as_sources(external) for name in source._kind.variables))
 
 
+def prediction_columns(external: Any) -> tuple[str, ...]:
+    """Those of them that hold a source's predictions, and are no source's covariates."""
+    kinds = [source._kind for source in as_sources(external)]
+    covariates = {name for kind in kinds for name in kind.variables if name not in kind.predictions}
+    return tuple(name for name in source_variables(external) if name not in covariates)
+
+
 def bind(
     external: Any,
     sample: Sample,

@@ -101,7 +101,8 @@ class CKRegressor(Borrower, KernelRegressor):
             self._fit_adaptive(sample, self._constraint(sample, exactly=False), self._fit_columns())
 
     def _constraint(self, sample: Sample, exactly: bool) -> Constraint | None:
-        foreign = [name for name in self._fit_columns() if name not in sample.formula.variables]
+        allowed = (*sample.formula.variables, *self._reserved_columns())
+        foreign = [name for name in self._fit_columns() if name not in allowed]
         # Where the data lack the column too, binding gives the better message.
         if foreign and set(foreign) <= set(sample.table.names):
             raise ValueError(

@@ -65,6 +65,11 @@ class Kind(ABC):
         """The columns that it reads."""
 
     @property
+    def predictions(self) -> tuple[str, ...]:
+        """Those of `variables` that hold the source's own predictions, and so are not covariates."""
+        return ()
+
+    @property
     def response(self) -> Factor | None:
         return None
 
