@@ -109,7 +109,7 @@ class CMLRegressor(FittedGLM):
 
     def _reserved_columns(self) -> tuple[str, ...]:
         named = column_name(self.offset, "offset") + column_name(self.strata, "strata")
-        return options.proxy_names(self.proxies) + named
+        return options.proxy_names(self.proxies) + named + super()._reserved_columns()
 
     def _fit(self, sample: Sample) -> None:
         self._family, self._offset = get_family(self.family, self.link), self.offset
@@ -182,7 +182,8 @@ class CMLRegressor(FittedGLM):
         return {"external": None, "overlap": None, "proxies": (), "method": "cml"} if identified else None
 
     def _check_proxies(self, sample: Sample, offset: np.ndarray | None) -> None:
-        modelled = sample.formula.variables
+        predictions = [name for name in super()._reserved_columns() if name not in options.proxy_names(self.proxies)]
+        modelled = (*sample.formula.variables, *predictions)
         if offset is not None:
             modelled += self._predict_columns()
             for source in as_sources(self.external):

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from borrowfit._borrowing import Binding, ConflictPolicy, Gaps, Shift, source_variables
+from borrowfit._borrowing import Binding, ConflictPolicy, Gaps, Shift, prediction_columns, source_variables
 from borrowfit._estimator import Regressor
 
 
@@ -15,6 +15,9 @@ class Borrower(Regressor):
     overlap: Any
     on_conflict: str
     conflict_level: float
+
+    def _reserved_columns(self) -> tuple[str, ...]:
+        return prediction_columns(self.external)
 
     def _fit_columns(self) -> tuple[str, ...]:
         return source_variables(self.external)

@@ -161,7 +161,7 @@ class External:
         heterogeneity: float = 0.0,
         **options: Any,
     ) -> Self:
-        """A function of a frame, or a fitted model, that estimates E(Y | X) from `n` people, as in equation (2.17).
+        """A function of a frame, a fitted model or a column's name, estimating E(Y | X) from `n` people, as in (2.17).
 
         The formula gives g, and may call the prediction `alias`. `columns` lists what a function reads, by default the
         internal model's covariates. The other options are `same_population`, `shared`, `reference` and `name`.

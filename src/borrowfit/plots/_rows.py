@@ -67,7 +67,7 @@ class FittedRows:
     def refit(self, **changes: Any) -> Any:
         assert self.kept is not None
         model = clone(self.model).set_params(**changes)
-        dropped = set(self.model._reserved_columns()) - set(model._reserved_columns())
+        dropped = set(self.model._reserved_columns()) - {*model._reserved_columns(), *self.names}
         with warnings.catch_warnings():
             for repeated in (BandwidthWarning, ConflictWarning):
                 warnings.simplefilter("ignore", repeated)
