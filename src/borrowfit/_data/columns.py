@@ -121,7 +121,7 @@ def _from_objects(objects: np.ndarray, name: str) -> Column:
     if kind not in _NUMBER_KINDS:
         if any(isinstance(value, str | bytes) for value in present):
             raise TypeError(f"{name!r} mixes text with other values. Convert it with pd.to_numeric or .astype(str).")
-        if any(isinstance(value, list | tuple | dict | np.ndarray) for value in present):
+        if len(present) and all(isinstance(value, list | tuple | dict | np.ndarray) for value in present):
             raise _nested(name)
     try:
         return np.where(missing, np.nan, objects).astype(float)
