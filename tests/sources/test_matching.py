@@ -104,7 +104,7 @@ def test_r_and_stata_names_reach_their_own_columns(right, expected):
         ("a", ["a1", "a2"], r"a\[b\].*sum contrasts"),
         ("age", ["I(age/10)"], "has 'Intercept', 'age'"),
         (SPLINE, [f"{SPLINE}[1]", f"{SPLINE}[2]"], "numbered from 0"),
-        ("C(age):C(z):C(ab)", ["Intercept"], "1000 columns"),
+        ("C(floor(age)):C(floor(10 * z)):C(floor(10 * ab))", ["Intercept"], "1000 columns"),
         ("age", ["age:" * 20], "10 of them"),
         ("age", ["a" * 501], "500 characters"),
     ],
