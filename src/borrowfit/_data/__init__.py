@@ -1,11 +1,12 @@
 """Frames, arrays and formulas in; checked float64 arrays out. No other package imports formulaic."""
 
-from .coding import LevelCoding
+from .coding import LevelCoding, values_of
 from .columns import NO_LEVEL, as_labels, as_numbers, find_level, is_binary, is_polars, listing
 from .covariates import CovariateSpec
 from .design import DesignSpec, offset_of
 from .factors import MAX_INTERACTION, QUOTED, Factor, as_python, read_factor
 from .formula import MAX_TERMS, Formula, parse_formula
+from .intervals import find_printed_level
 from .options import check_choice, column_name, read_count, read_names, read_number
 from .sample import Rows, Sample, complete_rows, read_sample
 from .table import Table, as_table

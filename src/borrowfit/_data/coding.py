@@ -1,5 +1,6 @@
 """What a fit remembers about each factor, so that new rows are coded the same way."""
 
+import re
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -8,11 +9,16 @@ import formulaic
 import numpy as np
 import pandas as pd
 from formulaic.errors import DataMismatchWarning, FormulaicError
+from formulaic.parser.types import Factor as FormulaicFactor
+from formulaic.parser.types import Term
 
-from .columns import NO_LEVEL, Column, Labels, as_labels, as_numbers, find_level, listing
+from .columns import NO_LEVEL, Column, Labels, as_labels, as_numbers, listing
 from .expressions import evaluate, require_finite
 from .factors import Factor
-from .table import Table
+from .intervals import find_printed_level
+from .rewriting import frozen
+from .rowwise import is_plain_transform, is_row_wise
+from .table import Table, as_table
 
 # Text with more distinct values than this, mostly numerals, is a numeric column that was read as text.
 _MAX_NUMERAL_LEVELS = 12
@@ -68,10 +74,10 @@ class BasisCoding:
 
     def names(self, reduced: bool) -> tuple[str, ...]:
         names = self.specs[reduced].column_names[int(reduced) :]
-        return tuple(self.factor.name + name.rpartition(")")[2] if self.factor.basis else name for name in names)
+        return tuple(self.factor.name + name.removeprefix(_source(self.factor)) for name in names)
 
     def columns(self, table: Table, reduced: bool) -> list[np.ndarray]:
-        matrix = np.asarray(_materialize(self.specs[reduced], self.factor, table), dtype=float)
+        matrix = _numbers(self.specs[reduced], self.factor, _frame(self.factor, table))
         return list(require_finite(matrix[:, int(reduced) :], self.factor.name).T)
 
 
@@ -81,17 +87,17 @@ Coding = NumberCoding | LevelCoding | BasisCoding
 def values_of(factor: Factor, table: Table) -> Column:
     if factor.tree is not None:
         return evaluate(factor.tree, table, factor.name)
-    columns = learn_coding(factor, table).columns(table, reduced=False)
-    if len(columns) != 1:
-        raise ValueError(f"{factor.name} gives {len(columns)} columns where one is needed.")
-    return columns[0]
+    return _unlisted_values(factor, table)
 
 
 def learn_coding(factor: Factor, table: Table, *, boolean_levels: bool = False) -> Coding:
     """Decide from the rows how to code a factor. Levels that no row has are left out."""
+    if factor.key is None:
+        factor = frozen(factor, _frame(factor, table))
     if factor.tree is None:
-        full, reduced = (_materialize(f"{one} + {{{_source(factor)}}}", factor, table).model_spec for one in "01")
-        return BasisCoding(factor, (full, reduced))
+        basis = _learn_basis(factor, table)
+        _require_row_wise(basis, table)
+        return basis
     if table.array is not None and factor.tree[0] == "column" and not factor.categorical:
         return NumberCoding(factor)
     values = values_of(factor, table)
@@ -104,7 +110,7 @@ def learn_coding(factor: Factor, table: Table, *, boolean_levels: bool = False) 
     if factor.levels is not None:
         labels.recode(factor.levels, factor.name)
         levels = tuple(level for level in factor.levels if level in levels)
-    reference = levels[0] if factor.reference is None else find_level(factor.reference, levels)
+    reference = levels[0] if factor.reference is None else find_printed_level(factor.reference, levels)
     if factor.by_position and reference not in levels[factor.reference - 1 : factor.reference]:
         raise ValueError(
             f"In {factor.name}, R takes {factor.reference} as a position, not a level. Put the level in quotes, "
@@ -124,22 +130,82 @@ def _refuse_numerals(factor: Factor, levels: tuple[Any, ...]) -> None:
         )
 
 
+def _learn_basis(factor: Factor, table: Table) -> BasisCoding:
+    frame = _frame(factor, table)
+    for name in frame.select_dtypes("category"):
+        frame[name] = frame[name].cat.remove_unused_categories()
+    term = Term([FormulaicFactor(_source(factor), eval_method="python")])
+    full = _materialize(formulaic.Formula([term]), factor, frame).model_spec
+    for state in full.transform_state.values():
+        if (np.diff(state.get("knots", ())) < 0).any():
+            raise ValueError(
+                f"{factor.name} has a knot outside its bounds, {state['lower_bound']:g} to {state['upper_bound']:g}. "
+                "Remove the knot, or widen lower_bound and upper_bound."
+            )
+    if re.match(r"c[rcs]\(", factor.name) and all(s.get("constraints") is None for s in full.transform_state.values()):
+        # These columns sum to 1, so beside an intercept the first is left out, like a factor's reference level.
+        return BasisCoding(factor, (full, full))
+    reduced = _materialize(formulaic.Formula(["1", term]), factor, frame).model_spec
+    return BasisCoding(factor, (full, reduced))
+
+
+def _require_row_wise(coding: BasisCoding, table: Table) -> None:
+    factor = coding.factor
+    if factor.basis is not None or is_plain_transform(factor):
+        return
+    if not is_row_wise(lambda frame: _numbers(coding.specs[0], factor, frame), _frame(factor, table)):
+        raise ValueError(
+            f"{factor.name} depends on other rows, so a person's prediction would change with who else is in the "
+            "frame. Compute it as a column before fitting. (A formula does remember a mean, median, std, var, min, "
+            "max, sum or quantile of a whole column.)"
+        )
+
+
+def _unlisted_values(factor: Factor, table: Table) -> np.ndarray:
+    """A response is read afresh from each frame, so it may learn nothing from the rows, not even a mean."""
+
+    def compute(frame: pd.DataFrame) -> np.ndarray:
+        rows = as_table(frame)
+        fixed = frozen(factor, _frame(factor, rows))
+        coding = _learn_basis(fixed, rows) if fixed.tree is None else NumberCoding(fixed)
+        return np.column_stack(coding.columns(rows, reduced=False))
+
+    frame = table.frame(factor.variables)
+    values = compute(frame)
+    if values.shape[1] != 1:
+        raise ValueError(f"{factor.name} gives {values.shape[1]} columns where one is needed.")
+    if not is_row_wise(compute, frame):
+        raise ValueError(
+            f"{factor.name} depends on other rows, so the response would mean something else in each frame. Compute "
+            "it as a column before fitting, or give its constants, as in I((y - 120) / 15)."
+        )
+    return values[:, 0]
+
+
 def _source(factor: Factor) -> str:
     """The code for formulaic to run. An allow-listed basis is rewritten from its checked constants alone."""
     if factor.basis is None:
-        return factor.name
+        return factor.code or factor.name
     function, _, *options = factor.basis
     return f"{function}(x, {', '.join(f'{option}={value!r}' for option, value in options)})"
 
 
-def _materialize(spec: Any, factor: Factor, table: Table) -> Any:
-    if factor.basis is None:
-        frame = table.frame(factor.variables)
-    else:
-        frame = pd.DataFrame({"x": as_numbers(evaluate(factor.basis[1], table, factor.name), factor.name)})
-    if isinstance(spec, str):
-        for name in frame.select_dtypes("category"):
-            frame[name] = frame[name].cat.remove_unused_categories()
+def _frame(factor: Factor, table: Table) -> pd.DataFrame:
+    """The columns that `_source` reads."""
+    if factor.basis is not None:
+        return pd.DataFrame({"x": as_numbers(evaluate(factor.basis[1], table, factor.name), factor.name)})
+    frame = table.frame(factor.variables)
+    for name, dtype in frame.dtypes.items():
+        if dtype.kind in "iu" and dtype.itemsize < 8:  # In a byte, the square of 50 wraps round.
+            frame[name] = frame[name].astype(np.int64)
+    return frame
+
+
+def _numbers(spec: Any, factor: Factor, frame: pd.DataFrame) -> np.ndarray:
+    return np.asarray(_materialize(spec, factor, frame), dtype=float)
+
+
+def _materialize(spec: Any, factor: Factor, frame: pd.DataFrame) -> Any:
     try:
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("error", DataMismatchWarning)

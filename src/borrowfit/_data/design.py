@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from itertools import product
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from borrowfit._native import stacked
 
 from .coding import Coding, LevelCoding, NumberCoding, learn_coding
 from .columns import listing
-from .factors import Factor
-from .formula import Formula
+from .factors import Factor, as_python
+from .formula import Formula, parse_formula
 from .table import Table
 
 INTERCEPT = "Intercept"
@@ -65,6 +65,7 @@ def offset_of(formula: Formula, table: Table) -> np.ndarray | None:
 class DesignSpec:
     codings: Mapping[Factor, Coding]
     products: tuple[Product, ...]
+    written: tuple[tuple[Factor, ...], ...] = field(default=(), kw_only=True)  # The formula's terms.
 
     @classmethod
     def learn(cls, formula: Formula, table: Table) -> "DesignSpec":
@@ -77,7 +78,8 @@ class DesignSpec:
                 )
             if isinstance(coding, LevelCoding) and len(coding.levels) == 1:
                 raise ValueError(f"{factor.name!r} is {coding.reference!r} in every row. Remove it from the model.")
-        spec = cls(codings, full_rank_products(formula, {f for f, coding in codings.items() if coding.spans_intercept}))
+        products = full_rank_products(formula, {f for f, coding in codings.items() if coding.spans_intercept})
+        spec = cls(codings, products, written=formula.terms)
         if repeated := sorted({name for name in spec.names if spec.names.count(name) > 1}):
             raise ValueError(f"Two terms would both be called {listing(repeated)}. Rename the column.")
         return spec
@@ -120,11 +122,40 @@ class DesignSpec:
         return [(frozenset(v for f, _ in left for v in f.variables), total) for (_, left), total in sums.items()]
 
     def columns_of(self, term: str) -> list[str]:
-        """The column with this name, or else all those of a factor or an interaction, with or without `C()`."""
+        """The column with this name, or else all those of a term, in any spelling and with or without `C()`."""
         if term in self.names:
             return [term]
-        labels = {factors: ":".join(factor.name for factor, _ in factors) for factors in self.products if factors}
-        return [name for key, label in labels.items() if _bare(label) == _bare(term) for name in self.terms[key]]
+        columns = [name for name in self.names if _squeezed(name) == _squeezed(term)]
+        if len(columns) == 1:
+            return columns
+        # A column's name may hold spaces or symbols, and come without its backticks.
+        known = {factor.name: factor for factor in self.codings}
+        parts = [term] if term in known else term.split(":")
+        if all(part in known for part in parts):
+            return self._columns_of_factors({known[part] for part in parts})
+        try:
+            asked = parse_formula(term)
+        except ValueError:
+            return []
+        found = [self._columns_of_factors({self._factor_like(f) for f in factors}) for factors in asked.terms]
+        return [name for names in found for name in names] if all(found) and asked.response is None else []
+
+    def _factor_like(self, asked: Factor) -> Factor:
+        """The model's factor that is meant, if there is one. With both x and C(x), the spelling decides."""
+        alike = [factor for factor in self.codings if _variable(factor) == _variable(asked)]
+        return min(alike, key=lambda f: (f.name != asked.name, f.categorical != asked.categorical), default=asked)
+
+    def _columns_of_factors(self, factors: set[Factor]) -> list[str]:
+        products = [p for p in self.products if p and factors in (set(dict(p)), self._written_term(p))]
+        return [name for p in products for name in self.terms[p]]
+
+    def _written_term(self, product: Product) -> set[Factor]:
+        """The term that brought these columns in: `a:b` brings those of a main effect that the formula lacks."""
+        own = set(dict(product))
+        for term in map(set, self.written):
+            if own <= term and all(self.codings[factor].spans_intercept for factor in term - own):
+                return term
+        return own
 
     def matrix(self, table: Table, order: Literal["C", "F"] = "C") -> np.ndarray:
         """Return a new float64 array with a column for each of `names`. The rows must be complete."""
@@ -139,6 +170,12 @@ class DesignSpec:
         return stacked(columns, len(table), order)
 
 
-def _bare(term: str) -> list[str]:
-    """A term's factors, sorted and without `C()` or its contrasts."""
-    return sorted(re.sub(r"^C\(`?([^,`]+)`?(,.*)?\)$", r"\1", part) for part in term.split(":"))
+def _squeezed(name: str) -> str:
+    return "".join(as_python(name).split()).replace('"', "'")
+
+
+def _variable(factor: Factor) -> Any:
+    """Equal for all spellings of a factor, whatever its contrasts."""
+    if contrasted := re.fullmatch(r"C\(`?([^,`()]+)`?,.*\)", factor.name):
+        return factor.key or ("column", contrasted[1])
+    return factor.key or factor.name

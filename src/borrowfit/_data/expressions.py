@@ -16,7 +16,7 @@ from .table import Table
 Tree = Any
 
 FUNCTIONS = ("abs", "cos", "exp", "floor", "log", "log10", "log1p", "log2", "maximum", "minimum", "sin", "sqrt")
-_R_FUNCTIONS = {"pmax": "maximum", "pmin": "minimum"}
+R_FUNCTIONS = {"pmax": "maximum", "pmin": "minimum"}
 _OPERATORS: dict[type, str] = {
     ast.Add: "add",
     ast.Sub: "subtract",
@@ -96,7 +96,7 @@ def combine(operation: str, left: Tree, right: Tree) -> Tree:
 
 def _read_call(node: ast.Call, quoted: Mapping[str, str]) -> Tree:
     name = (dotted_name(node.func) or "").removeprefix("np.")
-    name = _R_FUNCTIONS.get(name, name)
+    name = R_FUNCTIONS.get(name, name)
     arguments = [read_tree(argument, quoted) for argument in node.args]
     options = {keyword.arg: constant(keyword.value) for keyword in node.keywords}
     if name in FUNCTIONS and not options and len(arguments) == getattr(np, name).nin:

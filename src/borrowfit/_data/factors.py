@@ -20,6 +20,7 @@ QUOTED = re.compile(r"""(`[^`]*`|'[^']*'|"[^"]*")""")
 _BASIS_CONSTANTS = {"poly": {"raw"}, "bs": {"knots", "lower_bound", "upper_bound"}}
 _BASIS_OPTIONS = {"degree", "extrapolation", "include_intercept"}
 _EXTRAPOLATIONS = ("raise", "clip", "na", "zero", "extend")
+_SHORT_LOGICAL = re.compile(r"(\b(?:raw|include_intercept|center|scale)\s*=\s*)([TF])(?=\s*[,)])")
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Factor:
     basis: tuple[Any, ...] | None = None  # A basis whose constants are all given.
     by_position: bool = False  # R's relevel takes a number as a position among the levels.
     offset: bool = False  # Written offset(...): its coefficient is 1.
+    code: str | None = None  # What is computed in place of the name, once a fit has fixed its summaries.
 
     def __hash__(self) -> int:
         """Cheap, since matching terms compares every pair."""
@@ -49,17 +51,20 @@ class Factor:
 
 
 def as_python(text: str) -> str:
-    """Respell R's `^`, `TRUE`, `as.factor` and spline bounds. Python would read `^` as XOR."""
+    """Respell R's `^`, `TRUE`, `T`, `as.factor` and spline options. Python would read `^` as XOR."""
     parts = QUOTED.split(text)
     for i in range(0, len(parts), 2):
         part = parts[i].replace("^", "**").replace("as.factor(", "factor(").replace("\n", " ")
         part = re.sub(r"Boundary\.knots\s*=\s*c\(([^,()]+),([^,()]+)\)", r"lower_bound=\1, upper_bound=\2", part)
+        part = re.sub(r"([(,]\s*)intercept(?=\s*=[^=])", r"\1include_intercept", part)
+        # Anywhere else, T and F may be columns.
+        part = re.sub(_SHORT_LOGICAL, lambda match: match[1] + str(match[2] == "T"), part)
         parts[i] = re.sub(r"(=\s*)(TRUE|FALSE)\b", lambda match: match[1] + match[2].title(), part)
     return "".join(parts)
 
 
-def read_factor(text: str) -> Factor:
-    """Read the Python expression of a factor. Nothing is evaluated."""
+def read_syntax(text: str) -> tuple[ast.expr, dict[str, str]]:
+    """Parse an expression. Also return the names that were in backticks, by the identifiers that stand in for them."""
     parts = QUOTED.split(text)
     if any("#" in part for part in parts[::2]):
         raise ValueError(f"The '#' in the term {text!r} would hide what follows it. Put such a name in `backticks`.")
@@ -74,6 +79,12 @@ def read_factor(text: str) -> Factor:
         layer = [child for parent in layer for child in ast.iter_child_nodes(parent)]
     if layer:
         raise ValueError(f"The term {text[:60]!r} is nested more than {MAX_DEPTH} deep. Compute it as a column.")
+    return node, quoted
+
+
+def read_factor(text: str) -> Factor:
+    """Read the Python expression of a factor. Nothing is evaluated."""
+    node, quoted = read_syntax(text)
     try:
         factor = _read_listed(text, node, quoted)
     except UnlistedError:
@@ -112,12 +123,17 @@ def _read_listed(text: str, node: ast.AST, quoted: dict[str, str]) -> Factor:
             options["degree"] = constant(node.args[1])
         elif len(node.args) > 1:
             raise UnlistedError
+        if type(options.get("knots")) in (int, float):  # To R, one number is a vector.
+            options["knots"] = (options["knots"],)
         needed, degree = _BASIS_CONSTANTS[function], options.get("degree", 1)
         degrees = range(MAX_DEGREE + 1)
         if not (needed <= set(options) <= needed | _BASIS_OPTIONS and options.get("raw", True) and degree in degrees):
             raise UnlistedError
         if not all(_is_basis_constant(option, value) for option, value in options.items()):
             raise UnlistedError
+        if function == "bs":  # R sorts the knots and the bounds, and formulaic does not.
+            options["knots"] = tuple(sorted(options["knots"]))
+            options["lower_bound"], options["upper_bound"] = sorted((options["lower_bound"], options["upper_bound"]))
         tree = read_tree(node.args[0], quoted)
         return Factor(text, tree_variables(tree), basis=(function, tree, *sorted(options.items())))
     tree = read_tree(node, quoted)
@@ -145,6 +161,7 @@ def _mentioned(node: ast.AST, quoted: dict[str, str]) -> tuple[str, ...]:
     """The columns in an arbitrary expression: every name that is not a function or one of formulaic's."""
     calls = [call for call in ast.walk(node) if isinstance(call, ast.Call)]
     functions = [call.func for call in calls]
+    functions += [call.args[0] for call in calls if getattr(call.func, "attr", None) == "astype" and call.args]
     first_arguments = [call.args[0] for call in calls if call.args]
     names = [
         quoted.get(name.id, name.id)

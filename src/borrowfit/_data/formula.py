@@ -68,12 +68,13 @@ def parse_formula(text: str, *, external: bool = False) -> Formula:
 @lru_cache(maxsize=256)
 def _parse(text: str, external: bool) -> Formula:
     skeleton, factors = _skeleton(as_python(from_stata(text) if external else text))
+    _refuse_unavailable(factors.values())
     left, _, right = re.sub(r"x\d+", "x", skeleton).replace("%in%", "/").rpartition("~")
     _refuse_misreadings(text, left, right)
     if external and _expansion(right) > MAX_TERMS:
         raise ValueError(f"An external formula may expand to {MAX_TERMS} terms. List the terms that were fitted.")
     try:
-        parsed: Any = formulaic.Formula(skeleton)
+        parsed: Any = formulaic.Formula(_without_nesting(skeleton))
     except Exception:  # On malformed text formulaic lets errors of many types through.
         raise ValueError(
             f"Cannot read the formula {text!r}. Check its brackets, and that operators join its terms."
@@ -132,6 +133,41 @@ def _skeleton(source: str) -> tuple[str, dict[str, Factor]]:
         else:
             raise ValueError(f"Cannot read {text!r} in the formula {source!r}. Put such a name in `backticks`.")
     return " ".join(parts), {stand_in: factor for factor, stand_in in stand_ins.items()}
+
+
+def _without_nesting(skeleton: str) -> str:
+    """Respell `a %in% (b + c)` as R reads it, `a:b:c`. formulaic would add main effects."""
+    while "%in%" in skeleton:
+        before, _, after = skeleton.rpartition("%in%")
+        end, depth = 0, 0
+        # Only : and ** bind more tightly than %in%.
+        for token in re.finditer(r"\*\*|\w+|\S", after):
+            if depth == 0 and token[0] in ("+", "-", "*", "/", ")"):
+                break
+            end, depth = token.end(), depth + (token[0] == "(") - (token[0] == ")")
+        outer: Any = formulaic.Formula(f"0 + ({after[:end]})")
+        names = dict.fromkeys(factor.expr for term in outer for factor in term.factors)
+        if not names:
+            raise ValueError("Nothing follows %in%.")
+        skeleton = f"{before}: {' : '.join(names)} {after[end:]}"
+    return skeleton
+
+
+def _refuse_unavailable(factors: Iterable[Factor]) -> None:
+    for factor in factors:
+        code = QUOTED.sub("x", factor.name) if factor.key is None else ""
+        if code.startswith("cbind("):
+            raise ValueError(
+                f"{factor.name} is not supported: a response is one value for each person. For counts of events and "
+                "non-events, repeat each row by its count (data.loc[data.index.repeat(count)]) with a 0/1 response. "
+                "For an External fitted to such counts, name that 0/1 response, as in 'event ~ age', and let n count "
+                "the people: the coefficients are the same."
+            )
+        if re.search(r"(?<![\w.])(pd\.|pandas\.)?q?cut\(", code):
+            raise ValueError(
+                f"A formula cannot compute {factor.name}. Make the bands a column, with the same edges in every "
+                "frame, as in data['band'] = pd.cut(data['age'], [0, 40, 60, 120])."
+            )
 
 
 def _refuse_misreadings(text: str, left: str, right: str) -> None:

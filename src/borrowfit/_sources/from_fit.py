@@ -3,10 +3,22 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from borrowfit._data import QUOTED
+from borrowfit._data import (
+    QUOTED,
+    Formula,
+    Table,
+    as_numbers,
+    as_table,
+    complete_rows,
+    listing,
+    parse_formula,
+    values_of,
+)
 
 from .from_rows import counts_of
+from .terms.matching import match_terms
 
 # By exact class name: subclasses, such as GLSAR, OrdinalGEE and GLMGam, solve other equations.
 _MODELS = {
@@ -17,6 +29,8 @@ _MODELS = {
     "Poisson": ("poisson", "log"),
 }
 _LINKS = {"inversepower": "inverse", "inverse_power": "inverse"}
+# Relative to a column's largest value. A fit to float32 columns computed its terms to seven digits.
+_TOLERANCE = 1e-5
 
 
 def formula_of(result: Any, otherwise: str) -> str:
@@ -42,6 +56,8 @@ def summarise_fit(result: Any, design: str) -> dict[str, Any]:
         )
     model = result.model
     family, link = _family(model)
+    if model.exog is None:
+        raise ValueError("The fit's data were removed, so its formula cannot be checked. Call from_fit before that.")
     formula = formula_of(
         result,
         "Write the whole formula, with any offset, and give it to External: External('y ~ age + offset(log(time))', "
@@ -57,12 +73,62 @@ def summarise_fit(result: Any, design: str) -> dict[str, Any]:
                 "The fit is weighted, which changes what its coefficients estimate. Refit without weights. If they "
                 "are survey weights for your own population, pass its params and cov_params() to External."
             )
+    _check_meaning(parse_formula(formula, external=True), model)
     frequencies = getattr(model, "freq_weights", None)
     counts = counts_of(
         model.endog, np.ones(len(model.endog)) if frequencies is None else np.asarray(frequencies), design
     )
     coef, cov = dict(zip(names, np.asarray(result.params), strict=True)), np.asarray(result.cov_params())
     return {"formula": formula, "coef": coef, "family": family, "link": link, "cov": cov, **counts}
+
+
+def _check_meaning(formula: Formula, model: Any) -> None:
+    """On the fit's own rows, our reading of its formula must give its design and its response."""
+    names = list(model.exog_names)
+    try:
+        table = _fitted_rows(formula, model)
+        spec, columns = match_terms(formula, names, table)
+        design = spec.matrix(table, "F")
+        assert formula.response is not None
+        response = as_numbers(values_of(formula.response, table), formula.response.name)
+    except (ValueError, TypeError) as error:
+        raise _misread(str(error)) from None
+    pairs = [(name, design[:, columns[j]], model.exog[:, j]) for j, name in enumerate(names)]
+    for name, ours, theirs in [(formula.response.name, response, model.endog), *pairs]:
+        wrong = np.flatnonzero(np.abs(ours - theirs) > _TOLERANCE * np.abs(theirs).max())
+        if len(wrong):
+            raise _misread(
+                f"{name} differs in {len(wrong)} row(s): in the first, the fit has {theirs[wrong[0]]:g} and the "
+                f"formula gives {ours[wrong[0]]:g}."
+            )
+    if left_out := [name for j, name in enumerate(spec.names) if j not in columns and design[:, j].any()]:
+        raise _misread(f"The fit has no column for {listing(left_out)}.")
+
+
+def _fitted_rows(formula: Formula, model: Any) -> Table:
+    """statsmodels keeps the whole frame, with the rows that it dropped for missing values."""
+    frame, count = model.data.frame, len(model.exog)
+    table = as_table(frame)
+    variables = (*formula.variables, *(formula.response.variables if formula.response else ()))
+    labels = model.data.row_labels
+    if len(table) != count and labels is not None and isinstance(frame, pd.DataFrame) and frame.index.is_unique:
+        positions = frame.index.get_indexer(labels)
+        table = table.take(positions[positions >= 0])
+    elif len(table) != count and (dropped := getattr(model.data, "missing_row_idx", None)):
+        table = table.take(~np.isin(np.arange(len(table)), dropped))
+    table = complete_rows(table, variables, "drop").table
+    if len(table) != count:
+        raise ValueError(f"The fit has {count} rows, but its frame has {len(table)} complete ones.")
+    return table
+
+
+def _misread(detail: str) -> ValueError:
+    return ValueError(
+        f"The fit's formula, read as R would read it, does not give the columns that were fitted. {detail}\n"
+        "statsmodels takes (a > 1) + (b > 1) as 'or', works bit by bit in & and |, lets small integers overflow, and "
+        "reads names from outside the frame. Compute such a term as a column, and refit. Also refit if the frame has "
+        "changed since the fit."
+    )
 
 
 def _family(model: Any) -> tuple[str, str]:

@@ -14,6 +14,7 @@ from borrowfit._data.columns import NO_LEVEL, as_labels, find_level, is_binary, 
 from borrowfit._data.design import DesignSpec, Product, crossed, full_rank_products
 from borrowfit._data.factors import Factor
 from borrowfit._data.formula import MAX_TERMS, Formula
+from borrowfit._data.intervals import find_printed_level
 from borrowfit._data.table import Table
 
 from .references import with_reference
@@ -153,7 +154,7 @@ def _number_bases(readings: dict[str, tuple[Reading, ...]], codings: Codings) ->
 def _level(text: str | None, coding: Coding) -> Any:
     if isinstance(coding, NumberCoding):
         return None if text is None or (coding.indicator and find_level(text, (1,)) == 1) else NO_LEVEL
-    return NO_LEVEL if text is None else find_level(text, _levels(coding, False))
+    return NO_LEVEL if text is None else find_printed_level(text, _levels(coding, False))
 
 
 def _resolve(readings: dict[str, tuple[Reading, ...]], codings: Codings, intercept: bool) -> dict[str, Term]:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from borrowfit._data import NO_LEVEL, LevelCoding, find_level, listing
+from borrowfit._data import NO_LEVEL, LevelCoding, find_printed_level, listing
 
 
 def with_reference(
@@ -20,7 +20,7 @@ def with_reference(
     row, which a stated reference overrules unless the data know it as another level.
     """
     factor = coding.factor
-    if printed is not None and find_level(printed, coding.levels) is not NO_LEVEL:
+    if printed is not None and find_printed_level(printed, coding.levels) is not NO_LEVEL:
         stated = [*stated, printed]
     elif printed is not None and matters and not stated:
         raise ValueError(
@@ -29,7 +29,7 @@ def with_reference(
             "contr.treatment('<level>')); if your rows lack that level, the source cannot be used with them."
         )
     if stated:
-        found = {find_level(level, coding.levels) for level in stated}
+        found = {find_printed_level(level, coding.levels) for level in stated}
         reference = found.pop()
         if found or reference is NO_LEVEL or reference in named:
             raise ValueError(
