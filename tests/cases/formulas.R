@@ -21,7 +21,8 @@ fixed <- c(
   "abs(z) + cos(a) + sin(a) + exp(z) + floor(z) + sqrt(a)", "log(a) + log10(b) + log1p(b) + log2(k)",
   "log(a, 10) + log(b, base = 2)", "pmax(a, 50) + pmin(b, z + 3)", "scale(a, center = 50, scale = 10)",
   "factor(k) + as.factor(t)", "factor(k, levels = c(3, 1, 2))", "relevel(factor(s), ref = 'q')",
-  "relevel(factor(k), 2)", "poly(b, 3, raw = TRUE)", "poly(b, degree = 2, raw = T)",
+  "relevel(factor(k), 2)", "factor(relevel(factor(s), 'q'), levels = c('r', 'q', 'p'))",
+  "poly(b, 3, raw = TRUE)", "poly(b, degree = 2, raw = T)",
   "bs(a, knots = c(60, 40), Boundary.knots = c(18, 82))", "bs(a, knots = 50, Boundary.knots = c(82, 18))",
   "bs(a, knots = c(40, 60), degree = 1, Boundary.knots = c(18, 82))",
   "0 + bs(a, knots = 50, intercept = T, Boundary.knots = c(18, 82))"
@@ -32,7 +33,7 @@ learnt <- c(
   "bs(a, knots = quantile(a, c(0.6, 0.3)))", "log(a, 3) + log(a, b + 1)",
   "I((a - mean(a)) / sd(a)) + I((z - min(z))^2 / var(z))", "I(a > median(a)) + pmin(b, quantile(b, 0.9))",
   "I(a / max(a)) + I(b / sum(b)) + I(min(z)^2 * z)", "I((a > mean(a)) + (b > 3))", "I((a > 50) + flag + scale(z))",
-  "poly(a - mean(a), 2, raw = TRUE)"
+  "poly(a - mean(a), 2, raw = TRUE)", "pmax(b, k, z + 3) + pmin(b, k, 2) + round(b)"
 )
 
 text <- function(x) paste0('"', gsub('"', '\\\\"', x), '"')

@@ -88,6 +88,7 @@ def test_a_row_wise_response_is_read():
         ("y ~ pd.qcut(age, 4)", "Make the bands a column"),
         ("y ~ cut(age, 4)", "Make the bands a column"),
         ("cbind(id, years) ~ age", "repeat each row"),
+        ("y ~ I(age[age > 50])", "Cannot compute"),
         ("y ~ I(age.mean())", "uses no column"),
         ("y ~ bs(age, knots=c(5, 50))", "knot outside its bounds"),
         ("y ~ bs(age, knots=5, Boundary.knots=c(10, 90))", "knot outside its bounds"),

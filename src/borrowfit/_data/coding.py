@@ -212,5 +212,5 @@ def _materialize(spec: Any, factor: Factor, frame: pd.DataFrame) -> Any:
             return formulaic.model_matrix(spec, frame, context={}, output="numpy", na_action="ignore")
     except DataMismatchWarning as error:
         raise ValueError(f"{factor.name} has an unseen level. Recode or remove those rows. {error}") from None
-    except FormulaicError as error:
+    except (FormulaicError, ValueError) as error:
         raise ValueError(f"Cannot compute {factor.name}: {error}") from None

@@ -128,8 +128,9 @@ class DesignSpec:
         columns = [name for name in self.names if _squeezed(name) == _squeezed(term)]
         if len(columns) == 1:
             return columns
-        # A column's name may hold spaces or symbols, and come without its backticks.
-        known = {factor.name: factor for factor in self.codings}
+        # A column's name without its backticks, or the inside of C(age > 50), cannot be parsed as a formula.
+        known = {re.sub(r"^C\(`?([^,`]+)`?(,.*)?\)$", r"\1", factor.name): factor for factor in self.codings}
+        known |= {factor.name: factor for factor in self.codings}
         parts = [term] if term in known else term.split(":")
         if all(part in known for part in parts):
             return self._columns_of_factors({known[part] for part in parts})

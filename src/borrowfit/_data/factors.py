@@ -103,7 +103,9 @@ def _read_listed(text: str, node: ast.AST, quoted: dict[str, str]) -> Factor:
         inner = _read_listed(text, node.args[0], quoted)
         if inner.tree is None or inner.offset:
             raise UnlistedError
-        reference, levels = inner.reference, inner.levels
+        reference, levels, by_position = inner.reference, inner.levels, inner.by_position
+        if function == "factor" and node.keywords:  # New levels undo an inner relevel.
+            reference, by_position = None, False
         for option, value in [(None, argument) for argument in node.args[1:]] + [
             (keyword.arg, keyword.value) for keyword in node.keywords
         ]:
@@ -111,11 +113,11 @@ def _read_listed(text: str, node: ast.AST, quoted: dict[str, str]) -> Factor:
                 levels = tuple(dict.fromkeys(given))
             elif function == "relevel" and option in (None, "ref"):
                 reference = constant(value)
+                by_position = type(reference) is int
             elif function == "C" and option in (None, "contrasts"):
-                reference = _treatment_base(value)
+                reference, by_position = _treatment_base(value), False
             else:
                 raise UnlistedError
-        by_position = function == "relevel" and type(reference) is int
         return Factor(text, inner.variables, inner.tree, True, reference, levels, by_position=by_position)
     if isinstance(node, ast.Call) and function in _BASIS_CONSTANTS:
         options = {keyword.arg or "": constant(keyword.value) for keyword in node.keywords}

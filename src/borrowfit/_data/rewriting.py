@@ -5,6 +5,7 @@ This runs the term's text, so only the user's own formula may come here, never a
 
 import ast
 from dataclasses import replace
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -63,14 +64,17 @@ class _Rewriter(ast.NodeTransformer):
         if name == "bs":
             self._sort_knots(node)
         bases = node.args[1:] + [keyword.value for keyword in node.keywords if keyword.arg == "base"]
-        if name == "log" and len(bases) == 1:  # NumPy would write the result into the base.
+        if name in ("log", "np.log") and node.args and len(bases) == 1:  # NumPy would write the result into the base.
             return ast.BinOp(_call("np.log", node.args[0]), ast.Div(), _call("np.log", bases[0]))
         if name in _R_SUMMARIES and len(node.args) == 1 and not node.keywords:
             values = np.asarray(self._value(node.args[0]))
             if values.ndim == 1 and values.dtype.kind in "biuf":
                 return _literal(getattr(pd.Series(values), _R_SUMMARIES[name])()) or node
-        if name in FUNCTIONS or name in R_FUNCTIONS or name == "quantile":
-            node.func = _call(f"np.{R_FUNCTIONS.get(name, name)}").func
+        # Two at a time, since NumPy would write the result into a third argument.
+        if name in R_FUNCTIONS and len(node.args) > 1 and not node.keywords:
+            return reduce(partial(_call, f"np.{R_FUNCTIONS[name]}"), node.args)
+        if name == "quantile" or (name in FUNCTIONS and len(node.args) == getattr(np, name).nin):
+            node.func = _call(f"np.{name}").func
         if isinstance(node.func, ast.Attribute) and node.func.attr in _SUMMARIES:
             value = self._value(node)
             # Any other summary with several values is by row or by group.
