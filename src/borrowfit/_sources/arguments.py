@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from borrowfit._data import MAX_TERMS, Formula, listing, read_count, read_number
+from borrowfit._data import MAX_TERMS, Formula, is_polars, listing, read_count, read_number
 
 from .terms.spelling import read_term
 
@@ -17,6 +17,8 @@ _COV_SLACK = 1e-6
 
 
 def read_mapping(values: Any, what: str, low: float = -math.inf) -> dict[str, float]:
+    if isinstance(values, pd.DataFrame) or (is_polars(values) and hasattr(values, "to_series")):
+        values = _from_frame(values, what)
     if not isinstance(values, Mapping | pd.Series) or not all(isinstance(term, str) for term, _ in values.items()):
         raise TypeError(f"{what} must map term names to numbers, as in {{'age': 0.05}}.")
     if not 0 < len(values) <= MAX_TERMS:
@@ -25,6 +27,21 @@ def read_mapping(values: Any, what: str, low: float = -math.inf) -> dict[str, fl
     if len(numbers) < len(values):
         raise ValueError(f"{what} names a term more than once. Give each once.")
     return numbers
+
+
+def _from_frame(frame: Any, what: str) -> pd.Series:
+    """One row with a column for each term, or one column with the terms in its index."""
+    if not isinstance(frame, pd.DataFrame):
+        frame = pd.DataFrame(frame.rows(), columns=frame.columns)
+    labelled = all(isinstance(label, str) for label in frame.index)
+    if frame.shape[1] == 1 and labelled and len(frame) > 1:
+        return frame.iloc[:, 0]
+    if len(frame) != 1:
+        raise TypeError(
+            f"{what} as a frame must have one row, with a column for each term; this one has shape {frame.shape}. "
+            "For a table of estimates use External.from_table."
+        )
+    return frame.iloc[0]
 
 
 def locate(labels: list[Any], terms: tuple[str, ...], formula: Formula | None, what: str) -> list[int]:

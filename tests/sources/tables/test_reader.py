@@ -202,7 +202,7 @@ def test_options_settle_what_is_open():
         ("term;Estimate\nx;2.45 (1.77-3.38)", {"scale": "coef"}, "scale='ratio'"),
         ("term;Estimate\nx;0.90 (0.57-1.22)", {}, "scale='coef'"),
         ("term;OR\nx;1.5", {"family": "gaussian"}, "family='binomial'"),
-        ("term;HR\nx;1.5", {}, "cloglog"),
+        ("term;HR\nx;1.5", {}, "hazard ratios"),
         ("term;OR (90% CI)\nx;2.00 (1.00-4.00)", {}, "level=0.9"),
         ("term;OR\nx;1.79 (1.83-2.13)", {}, "not between"),
         ("term;OR\nx;1.87 (1.83-2.13)", {}, "centre"),

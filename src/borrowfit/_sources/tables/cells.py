@@ -87,6 +87,7 @@ def _plain(text: str) -> str:
     text = re.sub(r"(?<![e⁻⁺⁰¹²³⁴-⁹])[⁰¹²³⁴-⁹]+", "", text)  # A raised digit that is no exponent is a footnote.
     text = with_hyphens(fold(re.sub(f"[{FOOTNOTE_MARKS}]", "", text)))
     text = re.sub(r"(?<=\d)[·∙⋅](?=\d)", ".", text).translate(str.maketrans("[]", "()"))
+    text = re.sub(r"[,;] ?p ?[<=>] ?[\d.]+(?=\)$)", "", text)  # finalfit's p-value, inside the interval's brackets.
     text = re.sub(r"^'|^p ?=? ?(?=[<>≤≥\d.])|\bci\b[:,]? ?", "", re.sub(r"\b95 ?% ?(?=ci)", "", text))
     return re.sub(r"(?<=[\d)]) ?\^?(?:[a-h](?:,[a-h])*|\([a-h]\)|#)(?=$| ?\()", "", text)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from borrowfit._models.glm import Family
 
 from .figures import Convention, contradiction
-from .headers import level_of, link_of, scale_of
+from .headers import kind_of, level_of, scale_of
 from .layout import Layout
 from .rows import Row
 from .text import fold
@@ -15,6 +15,10 @@ from .text import fold
 _FEW_DF = 10
 # With ratios, broom leaves the error on the log scale and Stata multiplies it by the ratio.
 _RATIO_SE = {"std.error": False, "std. err.": True, "robust std. err.": True}
+# The links under which each kind of ratio is the exponential of a coefficient.
+_LINKS = {"odds": "logit", "risk": "log", "hazard": "cloglog"}
+# A survey's degrees of freedom are its clusters less its strata, whatever n is. The largest that fits is taken.
+_DESIGN_DF = (500, 200, 120, 80, 60, 50, 45, 40, 35, *range(32, 1, -1))
 
 
 def expected_convention(family: Family, ratio: bool, level: float, n: float | None, terms: int) -> Convention:
@@ -26,21 +30,39 @@ def expected_convention(family: Family, ratio: bool, level: float, n: float | No
     return Convention(ratio, False, level, df, least_df, skew)
 
 
-def check_headers(layout: Layout, family: Family, reading: Convention) -> None:
-    header, link = layout.headers["estimate"], family.link.name
+def check_headers(layout: Layout, rows: list[Row], family: Family, reading: Convention) -> None:
+    header = layout.headers["estimate"]
     stated = scale_of(header) or scale_of(layout.title)
+    if fold(header) == "coefficient" and reading.ratio and _cannot_be_coefficients(rows, reading):
+        stated = None  # easystats keeps this header when it exponentiates.
     if stated and (stated == "ratio") != reading.ratio:
         raise ValueError(f"The column {layout.title!r} calls for scale={stated!r}. Pass that, or rename the column.")
-    needed = link_of(header) or link_of(layout.title)
-    if needed not in (None, link) or (reading.ratio and link not in ("logit", "log", "cloglog")):
-        raise ValueError(
-            f"The column {layout.title!r}, read as {'ratios' if reading.ratio else 'coefficients'}, does not fit a "
-            f"{family.name} model with the {link} link. Odds ratios need family='binomial'; risk and rate ratios "
-            "need link='log' or family='poisson'; hazard ratios fit only link='cloglog'."
-        )
+    _check_kind(kind_of(header) or kind_of(layout.title), layout.title, family, reading.ratio)
     for header in layout.headers.values():
         if (level := level_of(header)) and abs(level - reading.level) > 1e-9:
             raise ValueError(f"The column {header!r} is not a {100 * reading.level:g}% interval. Pass level={level:g}.")
+
+
+def _cannot_be_coefficients(rows: list[Row], reading: Convention) -> bool:
+    estimates = [row for row in rows if row.kind == "estimate"]
+    return 2 * sum(bool(contradiction(row, replace(reading, ratio=False))) for row in estimates) > len(estimates)
+
+
+def _check_kind(kind: str | None, title: str, family: Family, ratio: bool) -> None:
+    """Hold the kind of ratio that the header names against the model."""
+    link = family.link.name
+    if _LINKS[kind] == link if kind else not ratio or link in _LINKS.values():
+        return
+    if kind == "hazard":
+        raise ValueError(
+            f"The column {title!r} holds hazard ratios, which are not the coefficients of a {family.name} model. "
+            "Use a table of odds, risk or rate ratios."
+        )
+    raise ValueError(
+        f"The column {title!r}, read as {'ratios' if ratio else 'coefficients'}, does not fit a {family.name} model "
+        f"with the {link} link. Odds ratios need family='binomial'; risk, prevalence and rate ratios need link='log' "
+        "or family='poisson'."
+    )
 
 
 def check_references(rows: list[Row], reading: Convention) -> None:
@@ -66,7 +88,7 @@ def settle(rows: list[Row], layout: Layout, reading: Convention, se_scale: str |
         return [(row, problem) for row in rows if (problem := contradiction(row, option))]
 
     def fitting(base: Convention) -> list[Convention]:
-        return [option for option in readings(base) if not faults(option)]
+        return [option for option in readings(base) if not any(contradiction(row, option) for row in rows)]
 
     strict = replace(reading, skew=0)
     if not scale_of(layout.title) and not fitting(strict) and fitting(replace(strict, ratio=not reading.ratio)):
@@ -76,6 +98,10 @@ def settle(rows: list[Row], layout: Layout, reading: Convention, se_scale: str |
             f"scale={'coef' if reading.ratio else 'ratio'!r}, so pass that."
         )
     options = [replace(option, skew=reading.skew) for option in fitting(strict)] or fitting(reading)
+    # One row would fit some t distribution by chance, typing errors and all.
+    if not options and len(rows) > 1:
+        designs = (replace(base, df=df, least_df=df) for base in (strict, reading) for df in _DESIGN_DF)
+        options = next(filter(None, map(fitting, designs)), [])
     if not options:
         row, problem = min(map(faults, readings(reading)), key=len)[0]
         raise ValueError(

@@ -10,6 +10,7 @@ import pandas as pd
 from borrowfit._data import is_polars
 
 from .cells import Stored
+from .printout import recut
 
 MAX_ROWS = 2000
 MAX_COLUMNS = 50
@@ -36,7 +37,10 @@ def as_grid(table: Any) -> list[list[str]]:
             names = name if isinstance(table.columns, pd.MultiIndex) else [name]
             columns.append([*names, *column.array])
     rows = [[_as_text(value) for value in row] for row in zip(*columns, strict=True)]
-    return [row for row in rows if any(row)]
+    rows = [[_without_rules(text) for text in row] for row in rows]
+    if (cut := recut(rows)) is rows:
+        cut = [[text.removesuffix("|").rstrip() if text.endswith("|") else text for text in row] for row in rows]
+    return [row for row in cut if any(row)]
 
 
 def _as_text(value: Any) -> str:
@@ -50,7 +54,9 @@ def _as_text(value: Any) -> str:
     text = str(value)
     if len(text) > MAX_CELL_LENGTH:
         raise ValueError(f"A cell may have {MAX_CELL_LENGTH} characters; {text[:40]!r}... has {len(text)}. Delete it.")
-    # Rules drawn in text, and the names that pandas and polars give to columns without one.
-    if re.fullmatch(r"[-=+_|]{4,}|Unnamed: \d+(_level_\d+)?|_duplicated_\d+|\|?", text.strip()):
-        return ""
-    return text.rstrip().removesuffix("|").rstrip()
+    return text.rstrip()
+
+
+def _without_rules(text: str) -> str:
+    """Blank the rules drawn in text, and the names that pandas and polars give to columns without one."""
+    return "" if re.fullmatch(r"[-=+_|]{4,}|Unnamed: \d+(_level_\d+)?|_duplicated_\d+", text.strip()) else text

@@ -2,55 +2,85 @@
 
 import re
 
-from .text import fold
+from .text import fold, words
 
-_ODDS = r"\ba?ors?\b|odds.?ratio"
-_RISKS = r"\ba?(rr|irr)s?\b|(risk|rate|prevalence).?ratio|relative.risk"
-_HAZARDS = r"\ba?hrs?\b|haz(ard|\.)?.?ratio"
-_RATIO = rf"{_ODDS}|{_RISKS}|{_HAZARDS}|\bratio\b|\bexp ?\("
-_COEFFICIENT = r"\bcoef|\bbeta\b|β|^b\b|\b(log|ln)[ (-]*(odds|or|rr|irr|hr)\b"
-_CRUDE = r"crude|un-?adjusted|univaria|bivaria"
+# Each kind of ratio, with its initials. A prefix marks it as adjusted, crude or unadjusted.
+_KINDS = {
+    "odds": r"\b[acu]?ors?\b|odds.?ratio",
+    "risk": r"\b[acu]?(rr|irr|pr)s?\b|(risk|rate|prevalence).?ratio|relative.risk",
+    "hazard": r"\b[acu]?hrs?\b|haz(ard|\.)?.?ratio",
+}
+_RATIO = "|".join([*_KINDS.values(), r"\bratio\b|\bexp ?\("])
+_COEFFICIENT = r"\bcoef|\bbetas?\b|β|\bb\b(?!$)|(^|ed )b$|\b(log|ln)[ (-]*(odds|or|rr|irr|hr|mean)\b"
+_CRUDE = r"crude|\b(un|non|not)[- ]?adj|\buni-?varia|\bbi-?varia|\b[cu](or|rr|irr|pr|hr)s?\b|\b(age|sex)[- ]adj"
+_ADJUSTED = r"(?<![-\w])adj|multi-?varia|\ba(or|rr|irr|pr|hr)s?\b"
+STANDARDIZED = r"(?<![-\w])standardi[sz]ed|\b(std|stand)[ ._]*(beta|β|b\b|coef|est|ci\b)|standardizedest"
 ERROR = r"\bs\.?e\b|\bst(d|andard)?[ ._]*err|\bbse\b"
 # The first pattern found decides.
 _ROLES = {
-    "other": r"\bp\b.*(trend|interaction|heterogeneity|overall|global|adj)|\b(iqr|median)\b|standardi[sz]ed",
-    "p": r"^p$|\bp[ ._-]?val|^pr? ?[(>]|^sig\.?$|(adjusted|crude) p$",
-    "z": r"^(statistic|[zt]([ ._-]?(values?|stat|statistic|score|ratio))?)$",
-    "lower": r"(\b|_)(low|lower|lcl|lci|ll)(\b|_)|^\[0?[.,]\d+$|^(0\.5|2\.5|5) ?%$|^\[\d+% conf\.?$",
-    "upper": r"(\b|_)(high|upper|ucl|uci|ul)(\b|_)|^0?[.,]\d+\]$|^(99\.5|97\.5|95) ?%$|^interval\]$",
-    "se": rf"^\(?(robust |adjusted |crude |linearized )?({ERROR})",
-    "interval": r"^[(\[]?(\d+ ?% ?)?(wald )?(ci\b|c\.i\.|conf)",
-    "chi-square": r"^wald|^chi",
-    "estimate": rf"{_RATIO}|{_COEFFICIENT}|\bestimates?\b|^est\b|^params$|{_CRUDE}|adjusted|multivaria|^model \w+",
+    "other": r"\bp\b.*(trend|interaction|heterogeneity|overall|global|adj)|^(median|mean\b(?! diff))",
+    "p": r"^p$|\bp[ ._-]?val|^pr? ?\(? ?[>≥]|^p ?\(|^pr\.\.\.|^prob ?(chisq|[tz]|>.*)$|^sig(\.|nificance)?$"
+    r"|(adjusted|crude) p$",
+    "z": r"^(statistic|(wald )?[zt]([ ._-]?(values?|stat|statistic|score|ratio))?|t ?\(\d+\))$",
+    "lower": r"(\b|_)(low|lower(wald)?(cl)?|lcl|lci|ll)(\b|_)|^\[0?[.,]\d+$|^(0\.5|2\.5|5) ?%$|^x2\.5\.\.$"
+    r"|^\[\d+% conf\.?$",
+    "upper": r"(\b|_)(high|upper(wald)?(cl)?|ucl|uci|ul)(\b|_)|^0?[.,]\d+\]$|^(99\.5|97\.5|95) ?%$|^x97\.5\.\.$"
+    r"|^interval\]$",
+    "se": rf"^\(?(robust |adjusted |crude |linearized |bootstrap |jackknife )?({ERROR})",
+    "interval": r"^[(\[]?(wald )?(\d+(\.0)? ?% ?)?(wald |profile.likelihood )?(ci\b|c\.i\.|conf)",
+    "chi-square": r"^wald|^chi(\b|sq|2)|^χ2",
+    "estimate": rf"{_RATIO}|{_COEFFICIENT}|\bestimates?\b|^est\b|^params$|{_CRUDE}|adjusted|multivaria|^model \w+"
+    r"|^\(\d+\)$",
 }
-# The links under which each kind of ratio is the exponential of a coefficient.
-_LINKS = {_ODDS: "logit", _RISKS: "log", _HAZARDS: "cloglog"}
+# Words that leave an estimate what it seems: one model's coefficient or ratio, per unit of its term.
+_PLAIN_WORDS = re.compile(
+    r"[acu]?(or|rr|irr|pr|hr)s?|odds|risks?|rates?|prevalence|incidence|relative|haz(ards?)?|ratios?|oddsratioest"
+    r"|exp|log|ln|mean|coef\w*|betas?|β|[a-h]|est|estimates?|estimated|params?|parameter|point|regression|logistic"
+    r"|linear|(un)?adj(usted)?|crude|(uni|bi|multi)varia(te|ble)|multiple|fully|full|final|mutually|unstandardi[sz]ed"
+    r"|weighted|model|analysis|\d+|ci|i|confidence|intervals?|limits|wald|se|s|std|standard|err(or)?|robust|p|value"
+    r"|lower|upper|for|of|and|with|the|to|per|one|unit|increase|duplicated"
+)
+
+
+def _plain(header: str) -> str:
+    text = re.sub(r"(?<=\D)(\.|_duplicated_)\d+$", "", fold(header))  # How readers tell repeated names apart.
+    return re.sub(r"\b(a?or|cor|rr|irr|hr|ci|se|beta|value|ratio)[1-9a-d](,\d)*\b", r"\1", text)  # Footnote marks.
 
 
 def role_of(header: str) -> str | None:
-    text = re.sub(r"(?<=\D)(\.|_duplicated_)\d+$", "", fold(header))  # How readers tell repeated names apart.
-    return next((role for role, pattern in _ROLES.items() if re.search(pattern, text)), None)
+    return next((role for role, pattern in _ROLES.items() if re.search(pattern, _plain(header))), None)
 
 
 def scale_of(header: str) -> str | None:
-    text = fold(header)
+    text = _plain(header)
     if re.search(_COEFFICIENT, text) and not re.search(r"\bexp ?\(", text):
         return "coef"
     return "ratio" if re.search(_RATIO, text) else None
 
 
-def link_of(header: str) -> str | None:
-    return next((link for pattern, link in _LINKS.items() if re.search(pattern, fold(header))), None)
+def kind_of(header: str) -> str | None:
+    """Whether the header speaks of odds, risks or hazards."""
+    return next((kind for kind, pattern in _KINDS.items() if re.search(pattern, _plain(header))), None)
 
 
-def is_crude(header: str) -> bool:
-    return bool(re.search(_CRUDE, fold(header)))
+def is_crude(text: str) -> bool:
+    """Whether each estimate comes from a model of its own, as age-adjusted ones do too."""
+    return bool(re.search(_CRUDE, _plain(text)))
+
+
+def is_adjusted(text: str) -> bool:
+    return bool(re.search(_ADJUSTED, _plain(text)))
+
+
+def unknown_words(header: str) -> list[str]:
+    return [word for word in words(_plain(header)).split() if not _PLAIN_WORDS.fullmatch(word)]
 
 
 def level_of(header: str) -> float | None:
-    """The confidence level in '90% CI', or that of the tails '[0.05' and '5 %'."""
+    """The confidence level in '90% CI' or 'Lower 90%', or that of the tails '[0.05' and '5 %'."""
     text = fold(header).replace(",", ".")
     if match := re.fullmatch(r"\[(0?\.\d+)|(0?\.\d+)\]|(\d+(?:\.\d+)?) ?%", text):
         return abs(1 - 2 * (float(match[3]) / 100 if match[3] else float(match[1] or match[2])))
-    match = re.search(r"(?<![\d.])(\d\d(?:\.\d+)?) ?% ?(wald )?(c\.?[il]|conf)", text)
+    match = re.search(r"(?<![\d.])(\d\d(?:\.\d+)?) ?% ?(wald |profile.likelihood )?(c\.?[il]|conf)", text)
+    match = match or re.fullmatch(r"(?:lower|upper) (8\d|9[059]) ?%", text)
     return float(match[1]) / 100 if match else None

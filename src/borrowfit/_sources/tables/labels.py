@@ -7,19 +7,19 @@ from dataclasses import replace
 from typing import Any
 
 from borrowfit._data import Factor, Formula, listing
-from borrowfit._sources.terms.spelling import Reading, baseline_levels, read_term
+from borrowfit._sources.terms.spelling import baseline_levels, read_term
 
 from .cells import REFERENCE
+from .phrases import comparison, is_variable, level_term, measure_term, own_term, product_term, readings_of, sex_term
 from .rows import Row
-from .text import fold, with_hyphens, words
+from .text import fold
 
-# What may follow a variable's name and leave it the same variable. "Age squared" and "Age, per SD" are others.
-_UNIT = r"years?|yrs?|y|units?|points?|[ck]?[mg]|mm ?hg|%|[a-zμ]{1,4}/[a-z]{1,3}\^?2?|continuous"
-_MEASURE = re.compile(
-    rf"(?P<name>.+?)(?:[,(]| per\b)[ (]*(?:per\b ?)?(?:(?P<step>\d+(?:\.\d+)?)[ -]?)?(?:{_UNIT})?"
-    r"(?: (?:increase|increment|higher))?\)?"
-)
-_NOT_A_LEVEL = re.compile(r"\b(per|vs|versus)\b")
+
+def names_variable(label: str, formula: Formula, terms: Any) -> bool:
+    """Whether the label is a variable of the formula, as it stands or as `terms` translates it."""
+    given = {fold(str(key)): term for key, term in terms.items()} if isinstance(terms, Mapping) else {}
+    term = given.get(fold(label), label)
+    return bool(label) and isinstance(term, str) and is_variable(term, formula)
 
 
 def name_rows(rows: list[Row], formula: Formula, terms: Any) -> dict[str, Row]:
@@ -29,8 +29,13 @@ def name_rows(rows: list[Row], formula: Formula, terms: Any) -> dict[str, Row]:
     seen: dict[Any, Row] = {}
     for row in rows:
         key = next((key for key in _keys(row) if key in given), None)
-        if row.kind == "statistic" and not key and _own_term(row.label, formula):
+        if row.kind == "statistic" and not key and own_term(row.label, formula):
             raise ValueError(f"Row {row} could be a term or describe the whole fit. Give its standard error too.")
+        if row.kind == "heading" and not key and _is_left_out(row, rows, formula):
+            raise ValueError(
+                f"Row {row} reads {row.printed!r}, so the model may not have held that variable. Take it out of the "
+                f"formula, or if it was adjusted for but not reported, pass terms={{{row.label!r}: None}}."
+            )
         if row.kind != "estimate":
             continue
         if re.search(r"\[S\.|contr\.sum|\bSum\b\)", row.label):
@@ -53,11 +58,20 @@ def name_rows(rows: list[Row], formula: Formula, terms: Any) -> dict[str, Row]:
     return named
 
 
+def _is_left_out(row: Row, rows: list[Row], formula: Formula) -> bool:
+    """A dash beside a variable with no levels below it is how tables mark one that selection removed."""
+    is_dash = fold(row.printed).startswith("-")
+    return is_dash and is_variable(row.label, formula) and not any(other.heading == row.label for other in rows)
+
+
 def name_references(rows: list[Row], formula: Formula, terms: Any) -> tuple[str, ...]:
     """The term of each reference row that `terms` names, or whose fellow levels are spelled as the data's must be."""
     given, found = _read_terms(terms, rows), []
     named = name_rows(rows, formula, terms)
     for row in rows:
+        if row.kind == "estimate" and not given.keys() & set(_keys(row)):
+            pair = comparison(given.get(fold(row.heading)) or row.heading, row.label, formula)
+            found += [pair[1]] if pair and pair[0] in named else []
         if row.kind != "reference":
             continue
         if key := next((key for key in _keys(row) if key in given), None):
@@ -73,16 +87,29 @@ def name_references(rows: list[Row], formula: Formula, terms: Any) -> tuple[str,
                 continue
         if term and len(_factors(term, formula)) == 1 and baseline_levels(term, formula):
             found.append(term)
-    return tuple(found)
+    return _one_each(found, formula)
+
+
+def _one_each(references: list[str], formula: Formula) -> tuple[str, ...]:
+    chosen: dict[Factor, tuple[str, str]] = {}
+    for term in references:
+        for factor, level in baseline_levels(term, formula):
+            first, spelled = chosen.setdefault(factor, (term, level))
+            if fold(spelled) != fold(level):
+                raise ValueError(
+                    f"Both {first!r} and {term!r} are shown as the reference, or without an estimate. Keep the rows "
+                    "that compare with one level. If the model did not hold the variable, delete its rows and its term."
+                )
+    return tuple(term for term, _ in chosen.values())
 
 
 def _factors(term: str | None, formula: Formula) -> set[Factor]:
-    return {factor for reading in _readings(term, formula) for factor, _ in reading} if term else set()
+    return {factor for reading in readings_of(term, formula) for factor, _ in reading} if term else set()
 
 
 def _spells(row: Row, term: str, formula: Formula) -> bool:
     """Whether the row's label is the term, or ends in its level."""
-    label, levels = fold(row.label), [fold(x) for reading in _readings(term, formula) for _, x in reading if x]
+    label, levels = fold(row.label), [fold(x) for reading in readings_of(term, formula) for _, x in reading if x]
     return row.label == term or any(label == level or label.endswith(f": {level}") for level in levels)
 
 
@@ -110,16 +137,25 @@ def _read_terms(terms: Any, rows: list[Row]) -> dict[str, str | None]:
 
 def _infer(row: Row, formula: Formula, given: dict[str, str | None]) -> str | None:
     heading = given.get(fold(row.heading), row.heading)
-    if term := _own_term(row.label, formula):
+    if (numbered := re.search(r"(\w+) ?\(\d+\)", row.label)) and is_variable(numbered[1], formula):
+        raise ValueError(
+            f"Row {row} is numbered as SPSS does, whose reference is the last level by default. Find the level under "
+            f"'Categorical Variables Codings', and pass terms={{{row.label!r}: '{numbered[1]}[T.<level>]'}}."
+        )
+    if term := own_term(row.label, formula):
         return term
     if heading is None:
         return None
     variable, colon, level = row.label.partition(": ")
+    pair = comparison(heading, row.label, formula)
     term = (
-        _measure(row.label, formula)
-        or (colon and _level(variable, level, formula))
-        or (re.match(r"per\b", fold(row.label)) and _measure(f"{heading}, {row.label}", formula))
-        or _level(heading, row.label, formula)
+        measure_term(row.label, formula)
+        or (pair and pair[0])
+        or sex_term(row.label, formula)
+        or product_term(heading, row.label, formula)
+        or (colon and level_term(variable, level, formula))
+        or (re.match(r"per\b|years$|continuous$", fold(row.label)) and measure_term(f"{heading}, {row.label}", formula))
+        or level_term(heading, row.label, formula)
     )
     if not term:
         factors = listing([":".join(factor.name for factor in term) for term in formula.terms], 30)
@@ -128,75 +164,3 @@ def _infer(row: Row, formula: Formula, given: dict[str, str | None]) -> str | No
             f"terms={{{row.label!r}: ...}}. The formula must hold every variable that the model adjusted for."
         )
     return term
-
-
-def _readings(text: str, formula: Formula) -> list[Reading]:
-    try:
-        return list(read_term(text, formula))
-    except ValueError:
-        return []
-
-
-def _own_term(label: str, formula: Formula) -> str | None:
-    """A label as software prints it. R runs a level on from its variable, but never with a space or comma."""
-    for reading in _readings(label, formula):
-        if not reading:
-            return "Intercept"
-        levels = [level.strip() for _, level in reading if level]
-        if not any(level.startswith((",", ":")) or label.endswith(f" {level}") for level in levels):
-            return label
-    return None
-
-
-def _factor(text: str, formula: Formula) -> Factor | None:
-    """The one factor that is the variable called `text`, as it stands or as a category."""
-    found = [
-        factor
-        for factor in formula.factors
-        if factor.name == text
-        or (factor.key == ("column", factor.variables[0]) and _loosely(text) == _loosely(factor.variables[0]))
-    ]
-    return found[0] if len(found) == 1 else None
-
-
-def _loosely(name: str) -> str:
-    return re.sub(r"[\s_.:-]+", " ", fold(name)).strip()
-
-
-def _measure(label: str, formula: Formula) -> str | None:
-    """'Age' and 'Age, years' are age; 'Age, per 10 years' is I(age / 10), and only if the formula has that."""
-    match = _MEASURE.fullmatch(fold(label))
-    name, step = (match["name"], match["step"]) if match else (label, None)
-    if step and "per" not in words(label).split():
-        return None
-    for variable in formula.variables:
-        if _loosely(variable) == _loosely(name):
-            quoted = variable if variable.isidentifier() else f"`{variable}`"
-            for reading in _readings(quoted if float(step or 1) == 1 else f"I({quoted} / {step})", formula):
-                if len(reading) == 1 and reading[0][1] is None:
-                    return reading[0][0].name
-    return None
-
-
-def _level(heading: str, label: str, formula: Formula) -> str | None:
-    """A level under its variable. Stata puts 'black#male' under 'race#sex', and 'male' under 'sex#c.bmi'."""
-    if _NOT_A_LEVEL.search(fold(label)) or _names_variable(label, heading, formula):
-        return None
-    levels = with_hyphens(label).split("#") if "#" in heading else [with_hyphens(label)]
-    parts = []
-    for piece in heading.split("#"):
-        if piece.startswith("c."):
-            parts.append(piece)
-            continue
-        name = re.sub(r"^i(b\d+)?\.", "", piece)
-        factor = _factor(name, formula) or _factor(re.split(r"[,(/]", name)[0], formula)
-        if factor is None or not levels:
-            return None
-        parts.append(f"{factor.name}[T.{levels.pop(0).strip()}]")
-    return None if levels else ":".join(part.removeprefix("c.") for part in parts)
-
-
-def _names_variable(label: str, heading: str, formula: Formula) -> bool:
-    """'HDL cholesterol' after the levels of race is no further level, even where no indent shows it."""
-    others = [words(name) for name in formula.variables if len(name) > 1 and words(name) not in words(heading)]
-    return any(words(label).startswith(f"{name} ") for name in others)

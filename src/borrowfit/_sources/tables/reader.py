@@ -1,22 +1,20 @@
 """A table's rows into coefficients, standard errors and rounding."""
 
 import math
-import re
-import warnings
 from numbers import Real
 from typing import Any
 
-from borrowfit._data import Formula, parse_formula, read_number
+from borrowfit._data import parse_formula, read_number
 from borrowfit._models.glm import get_family
 
+from .caveats import check_coding, check_offset, check_wording
 from .conventions import check_headers, check_references, expected_convention, settle
 from .figures import Convention, errors, rounding
 from .grid import as_grid
-from .headers import is_crude
-from .labels import name_references, name_rows
-from .layout import Layout, find_layout
+from .labels import name_references, name_rows, names_variable
+from .layout import find_layout
 from .rows import Row, read_rows
-from .text import fold
+from .stacked import unstack
 
 
 def read_table(
@@ -46,12 +44,15 @@ def read_table(
     family = get_family(options.get("family", "gaussian"), options.get("link"))
     n = None if options.get("n") is None else read_number(options["n"], "n", low=1, infinite=True)
 
-    layout = find_layout(as_grid(table), column)
-    rows = read_rows(layout, decimal)
+    response = formula.partition("~")[0].strip()
+    layout = unstack(find_layout(as_grid(table), column, scale, response))
+    rows = read_rows(layout, decimal, scale == "ratio", lambda label: names_variable(label, model, terms))
     reading = expected_convention(family, scale == "ratio", level, n, sum(row.kind == "estimate" for row in rows))
-    check_headers(layout, family, reading)
+    check_headers(layout, rows, family, reading)
     check_references(rows, reading)
-    _check_model(layout, rows, model, chosen=column is not None)
+    check_offset(rows, model)
+    check_wording(layout, rows, model, response, chosen=column is not None)
+    check_coding(layout, rows, ratio=reading.ratio)
     named = name_rows(rows, model, terms)
     reading = settle(list(named.values()), layout, reading, se_scale)
 
@@ -63,29 +64,6 @@ def read_table(
         "baseline": name_references(rows, model, terms),
         "decimals": {term: rounding(row, reading) for term, row in named.items()},
     }
-
-
-def _check_model(layout: Layout, rows: list[Row], formula: Formula, *, chosen: bool) -> None:
-    """Catch figures that are sound, but are not this formula's coefficients."""
-    if not formula.offsets and (row := next((row for row in rows if row.kind == "offset"), None)):
-        raise ValueError(f"Row {row} shows that the model had an offset. Add it to the formula: + offset(log(time)).")
-    if is_crude(layout.title) and len({name for factor in formula.factors for name in factor.variables}) > 1:
-        message = (
-            f"The column {layout.title!r} holds crude estimates, each from a model of its own, but the formula adjusts "
-            "them for each other. Use the adjusted column, or one variable's rows with a formula of that variable."
-        )
-        if not chosen:
-            raise ValueError(message)
-        warnings.warn(message, stacklevel=4)
-    # PROC LOGISTIC defaults to effect coding, and shows it only in another table. Reference rows rule it out.
-    if re.search(r"pr ?> ?chisq", fold(layout.headers.get("p", ""))):
-        references = {row.heading for row in rows if row.kind == "reference"}
-        for row in rows:
-            if row.kind == "estimate" and (row.heading or " " in row.label) and row.heading not in references:
-                raise ValueError(
-                    f"Row {row} ({row.printed}) is a level in a SAS table, which by default uses effect coding. Use "
-                    "the table of odds ratios, or if the model had PARAM=REF, drop the column 'Pr > ChiSq'."
-                )
 
 
 def _error(row: Row, reading: Convention, fallback: bool) -> float | None:

@@ -1,17 +1,24 @@
 """The rows of a table, told apart as headings, reference rows and estimates."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from .cells import REFERENCE, Cell, Number, read_columns
+from borrowfit._sources.terms.spelling import INTERCEPTS
+
+from .cells import REFERENCE, Cell, Number, read_cell, read_columns
 from .headers import ERROR, role_of
 from .layout import Layout
+from .printout import END_OF_BLOCK
 from .text import fold, unmarked
 
 _FIT_STATISTICS = re.compile(
-    r"n|(no\.? |number )?(of )?obs(ervations|\.)?|(adj\w*\.? |pseudo.)?r.?(2|squared)|aic|bic|log.?likelihood"
-    r"|(omnibus|prob\(omnibus\)|skew|kurtosis):"
+    r"(no\.? |num\.? ?|number )?(of )?(obs(ervations|\.)?|events)|nobs|(-2 )?log.?lik(elihood|\.)?|rmse|aicc?|bic"
+    r"|((adj\w*\.?|pseudo|nagelkerke|mcfadden)\W?)?r.?(2|squared?)(\W.*)?|(akaike|bayesian) inf\. crit\.|f.statistic"
+    r"|(null |residual )?deviance|residual std\. error|std\.errors|c.(statistic|index)|auc|hosmer.lemeshow.*"
+    r"|\(?(scale|dispersion)\)?|/?(ln)?alpha|(omnibus|prob\(omnibus\)|skew|kurtosis):"
 )
+_HEADING_WITH_REFERENCE = re.compile(r"(.+?),? ?[(\[]ref(?:erence)?(?: group| category)?\b[.:= ]+(.+)[)\]]", re.I)
 _SPREAD = {"se", "interval", "lower", "upper"}
 _SHAPES = {"interval": ("interval",), "p": ("number", "below", "above"), "se": ("number", "below")}
 
@@ -20,22 +27,33 @@ _SHAPES = {"interval": ("interval",), "p": ("number", "below", "above"), "se": (
 class Row:
     label: str
     heading: str
-    kind: str  # "heading", "reference", "statistic" (of the whole fit), "offset" or "estimate".
+    kind: str  # "heading", "note", "reference", "statistic" (of the whole fit), "offset" or "estimate".
     printed: str = ""
     figures: dict[str, Number] = field(default_factory=dict)  # By role; an interval is "lower" and "upper".
 
     def __str__(self) -> str:
         return repr(self.label) + (f" under {self.heading!r}" if self.heading else "")
 
+    @property
+    def texts(self) -> tuple[str, str]:
+        return self.label, self.printed
 
-def read_rows(layout: Layout, decimal: str | None) -> list[Row]:
-    names = [(label or group).strip() for label, group in zip(layout.labels, layout.groups, strict=True)]
-    columns = read_columns(list(layout.columns.values()), names, decimal)
+
+def read_rows(layout: Layout, decimal: str | None, ratio: bool, is_variable: Callable[[str], bool]) -> list[Row]:
+    names = [unmarked(label or group) for label, group in zip(layout.labels, layout.groups, strict=True)]
+    printed = [dict(zip(layout.columns, texts, strict=True)) for texts in zip(*layout.columns.values(), strict=True)]
+    asides = [_aside(name, texts, ratio, is_variable) for name, texts in zip(names, printed, strict=True)]
+    figures = [["" if aside else text for text, aside in zip(c, asides, strict=True)] for c in layout.columns.values()]
+    columns = read_columns(figures, names, decimal)
     # Stata aligns its labels on the right, so their indents mean nothing.
     indents = "_cons" not in names
     rows: list[Row] = []
     heading, depth, nested = "", 0, False
-    for label, group, *found in zip(layout.labels, layout.groups, *columns, strict=True):
+    for label, group, aside, *found in zip(layout.labels, layout.groups, asides, *columns, strict=True):
+        if aside or label == END_OF_BLOCK:
+            rows += [aside] if aside else []
+            heading, nested = "", False
+            continue
         cells = dict(zip(layout.columns, found, strict=True))
         if group:
             heading, depth, nested = unmarked(group) if label else "", 0, False
@@ -48,10 +66,46 @@ def read_rows(layout: Layout, decimal: str | None) -> list[Row]:
         if heading.endswith("#"):  # Stata wraps a long interaction.
             name, heading = heading + name, ""
         row = _read_row(name, heading, cells, layout)
-        if row.kind == "heading" and name and not nested:
+        if (stated := _HEADING_WITH_REFERENCE.fullmatch(name)) and not _has_spread(cells) and _is_null(row, ratio):
+            heading, depth, nested = stated[1], indent, False
+            rows += [Row(heading, "", "heading"), Row(stated[2], heading, "reference")]
+            continue
+        if row.kind == "reference" and not (group and label) and not nested and is_variable(name):
+            row = replace(row, kind="heading")
+        opens_block = bool(group) or (bool(rows) and rows[-1].kind == "heading" and rows[-1].label == heading)
+        if row.kind == "heading" and name and opens_block and is_variable(heading) and not is_variable(name):
+            row = replace(row, kind="reference")  # gtsummary leaves the first level blank.
+        if row.kind == "heading" and name and not nested and not (group and label):
             heading, depth, row = name, indent, replace(row, heading="")
         rows.append(row)
-    return _with_unmarked_references(rows)
+    return _with_joined_levels(_with_unmarked_references(rows), is_variable)
+
+
+def _aside(label: str, texts: dict[str, str], ratio: bool, is_variable: Callable[[str], bool]) -> Row | None:
+    """The row, if it holds no term's estimate but a note or a figure for the whole fit."""
+    name, printed = fold(label), ", ".join(dict.fromkeys(filter(None, texts.values())))
+    estimate = read_cell(texts["estimate"], comma="." not in texts["estimate"])
+    if re.fullmatch(r"notes?:?", name) or (not name and re.search(r"\*|parenthes", printed) and not estimate.numbers):
+        return Row(label, "", "note", printed)
+    # A ratio printed as 0.00 has no logarithm, so the intercept goes unreported.
+    vanishes = estimate.shape == "below" or (estimate.numbers and estimate.numbers[0].value == 0)
+    if ratio and name in INTERCEPTS and vanishes:
+        return Row(label, "", "note", printed)
+    # N and F may be levels too, and then have an error or interval.
+    lone = estimate.shape == "number" and printed == texts["estimate"]
+    if name in ("n", "f"):
+        is_statistic = lone and estimate.numbers[0].value not in (0, 1)
+    else:
+        is_statistic = bool(printed and _FIT_STATISTICS.fullmatch(name)) and (lone or not is_variable(label))
+    return Row(label, "", "statistic", printed) if is_statistic else None
+
+
+def _has_spread(cells: dict[str, Cell]) -> bool:
+    return len(cells["estimate"].numbers) > 1 or any(cells[role].numbers for role in cells.keys() & _SPREAD)
+
+
+def _is_null(row: Row, ratio: bool) -> bool:
+    return "estimate" not in row.figures or row.figures["estimate"].value == ratio
 
 
 def _read_row(label: str, heading: str, cells: dict[str, Cell], layout: Layout) -> Row:
@@ -64,9 +118,7 @@ def _read_row(label: str, heading: str, cells: dict[str, Cell], layout: Layout) 
         )
     if re.search(r"\((exposure|offset)\)", fold(row.printed)):
         return replace(row, kind="offset")
-    spread = len(estimate.numbers) > 1 or any(cells[role].numbers for role in cells.keys() & _SPREAD)
-    if (label.endswith(":") or not spread) and _FIT_STATISTICS.fullmatch(fold(label)):
-        return replace(row, kind="statistic")
+    spread = _has_spread(cells)
     if not label and estimate.shape == "unreadable" and role_of(estimate.text):
         return replace(row, kind="heading")  # The second line of a header.
     marked = re.search(rf"{REFERENCE}$", fold(label)) and not spread
@@ -77,7 +129,8 @@ def _read_row(label: str, heading: str, cells: dict[str, Cell], layout: Layout) 
         return replace(row, kind="reference", figures=dict(zip(["estimate"], estimate.numbers[:1], strict=False)))
     if not label:
         raise ValueError(
-            f"The row that reads {row.printed!r} has no label. Give it one, or move its figures into the row above."
+            f"The row that reads {row.printed!r} has no label. Give it one, or move its figures into a column of the "
+            "row above, with a header that says what they are."
         )
     figures: dict[str, Number] = {}
     for role, cell in cells.items():
@@ -114,12 +167,24 @@ def _figures(row: Row, role: str, cell: Cell, header: str) -> dict[str, Number]:
     return {role: number}
 
 
+def _with_joined_levels(rows: list[Row], is_variable: Callable[[str], bool]) -> list[Row]:
+    """PROC GLM prints 'sex male' in one cell. A reference row of that form shows that the second word is a level."""
+    factors = {row.label.split()[0] for row in rows if row.kind == "reference" and " " in row.label and not row.heading}
+    joined = []
+    for row in rows:
+        variable, _, level = row.label.partition(" ")
+        is_level = variable in factors and is_variable(variable) and level[:1].isalnum() and not row.heading
+        joined.append(replace(row, label=level, heading=variable) if is_level else row)
+    return joined
+
+
 def _with_unmarked_references(rows: list[Row]) -> list[Row]:
     """A bare 1 or 0, where other rows have errors or intervals, is a reference row."""
 
     def bare(row: Row) -> bool:
         values = {role: number.value for role, number in row.figures.items()}
-        return not values.keys() & {"lower", "upper"} and not values.get("se") and not values.get("z")
+        no_width = values.get("se") == 0 and values.get("lower") == values.get("upper")  # As PROC GENMOD prints it.
+        return (no_width or not values.keys() & {"lower", "upper"}) and not values.get("se") and not values.get("z")
 
     if all(map(bare, rows)):
         return rows

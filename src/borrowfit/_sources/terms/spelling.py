@@ -14,7 +14,7 @@ Reading = tuple[tuple[Factor, str | None], ...]
 
 MAX_NAME_LENGTH = 500
 MAX_SEPARATORS = 10
-_INTERCEPTS = {"intercept", "(intercept)", "_cons", "const", "constant"}
+INTERCEPTS = {"intercept", "(intercept)", "_cons", "const", "constant", "(constant)"}
 # A name such as x12 may be a level of x or of x1; a name with more readings than this is no real term.
 _MAX_READINGS = 64
 # In Stata b marks a base level, bn a first level that is no base, and o a column left out of the fit.
@@ -31,8 +31,9 @@ def read_term(name: str, formula: Formula) -> tuple[Reading, ...]:
             f"{name[:40]!r}... has more."
         )
     text = name.strip()
-    if text.casefold() in _INTERCEPTS and text not in formula.variables and formula.intercept:
+    if text.casefold() in INTERCEPTS and text not in formula.variables and formula.intercept:
         return ((),)
+    text = _with_colons(text, formula)
     read_part = cache(lambda part: tuple(dict.fromkeys(_read_part(part.strip(), formula))))
     options = ([read_part(part) for part in parts] for parts in _splits(_join_powers(text), MAX_INTERACTION))
     readings = [
@@ -88,6 +89,14 @@ def stated_references(name: str, formula: Formula) -> Iterator[tuple[Factor, Any
             yield from ((factor, spelled.reference) for factor in factors if len(factors) == 1 or factor.categorical)
 
 
+def _with_colons(text: str, formula: Formula) -> str:
+    """rms writes a product as 'age * sex=male', sjPlot with '×' and SAS as 'age*bmi'."""
+    parts = re.split(r" ?[*×] ?", text)
+    starts = tuple(formula.variables)
+    is_product = len(parts) <= MAX_INTERACTION and all(part.startswith(starts) for part in parts)
+    return ":".join(parts) if is_product and text not in formula.variables else text
+
+
 def _join_powers(text: str) -> str:
     """Stata writes a square as c.age#c.age."""
     parts = Counter(re.sub(r"^co\.", "c.", part.strip()) for part in text.split("#"))
@@ -123,11 +132,15 @@ def _read_part(text: str, formula: Formula) -> Iterator[tuple[Factor, str | None
         splits.append((stata["name"], stata["level"]))
         if stata["level"]:
             splits.append((f"I({stata['name']} == {stata['level']})", "1"))
+    if spss := re.fullmatch(r"\[(\w+) ?= ?(.+)\]", text):
+        splits.append((spss[1], spss[2]))
     ends = {_call_end(text)} | {len(name) for name in formula.variables if text.startswith(name)}
     for end in sorted(ends - {0, len(text)}):
         variable, rest = text[:end], text[end:]
-        if bracketed := re.fullmatch(r"\[(?:T\.)?(.*)\]", rest):
+        if bracketed := re.fullmatch(r" ?\[(?:T\.)?(.*)\]", rest):
             splits.append((variable, bracketed[1]))
+        elif rest.startswith("="):
+            splits.append((variable, rest[1:]))  # rms
         if not rest.startswith("[T."):
             splits.append((variable, rest))  # R runs the level on from the variable.
     for variable, level in splits:
