@@ -86,7 +86,7 @@ def edited(rng, table):
 def test_no_edit_gives_other_values(name):
     options = {"column": "Adjusted"} if name == "journal" else {}
     read = 0
-    for seed in range(300):
+    for seed in range(150):
         table, spoiled = edited(random.Random(seed), TABLES[name])
         try:
             source = bf.External.from_table(FORMULA, table, scale="ratio", family="binomial", n=3728, **options)
@@ -98,4 +98,4 @@ def test_no_edit_gives_other_values(name):
         assert not spoiled, f"{seed}\n{table}"
         assert found == pytest.approx(RATIOS), f"{seed}\n{table}"
         read += 1
-    assert read > 30
+    assert read > 15

@@ -60,8 +60,10 @@ def name_rows(rows: list[Row], formula: Formula, terms: Any) -> dict[str, Row]:
 
 def _is_left_out(row: Row, rows: list[Row], formula: Formula) -> bool:
     """A dash beside a variable with no levels below it is how tables mark one that selection removed."""
-    is_dash = fold(row.printed).startswith("-")
-    return is_dash and is_variable(row.label, formula) and not any(other.heading == row.label for other in rows)
+    if not fold(row.printed).startswith("-") or not is_variable(row.label, formula):
+        return False
+    below = [other.label for other in rows if other.heading == row.label]
+    return all(own_term(label, formula) or measure_term(label, formula) for label in below)
 
 
 def name_references(rows: list[Row], formula: Formula, terms: Any) -> tuple[str, ...]:
@@ -153,7 +155,7 @@ def _infer(row: Row, formula: Formula, given: dict[str, str | None]) -> str | No
         or (pair and pair[0])
         or sex_term(row.label, formula)
         or product_term(heading, row.label, formula)
-        or (colon and level_term(variable, level, formula))
+        or (colon and variable.count("(") == variable.count(")") and level_term(variable, level, formula))
         or (re.match(r"per\b|years$|continuous$", fold(row.label)) and measure_term(f"{heading}, {row.label}", formula))
         or level_term(heading, row.label, formula)
     )

@@ -28,9 +28,8 @@ def own_term(label: str, formula: Formula) -> str | None:
         if not reading:
             return "Intercept"
         levels = [level.strip() for _, level in reading if level]
-        if not any(level.startswith((",", ":")) or label.endswith(f" {level}") for level in levels) and not any(
-            re.search(r" (vs|per) ", level) for level in levels
-        ):
+        run_on = not any(level.startswith((",", ":")) or label.endswith(f" {level}") for level in levels)
+        if run_on and not any(re.search(r" (vs|per) |\(ref\b.*\w\)", level) for level in levels):
             return label
     return None
 

@@ -93,7 +93,7 @@ def _with_colons(text: str, formula: Formula) -> str:
     """rms writes a product as 'age * sex=male', sjPlot with '×' and SAS as 'age*bmi'."""
     parts = re.split(r" ?[*×] ?", text)
     starts = tuple(formula.variables)
-    is_product = len(parts) <= MAX_INTERACTION and all(part.startswith(starts) for part in parts)
+    is_product = len(parts) <= MAX_INTERACTION and all(part.removeprefix("[").startswith(starts) for part in parts)
     return ":".join(parts) if is_product and text not in formula.variables else text
 
 
