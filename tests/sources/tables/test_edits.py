@@ -1,5 +1,6 @@
 """Valid tables with columns and rows added, renamed and moved. Each is refused, or gives the table's own values."""
 
+import os
 import random
 import re
 
@@ -9,6 +10,7 @@ import pytest
 
 import borrowfit as bf
 
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "150"))
 FORMULA = "diabetes ~ age + sex + bmi + smoker"
 RATIOS = {"age": 1.07, "male": 1.51, "bmi": 1.08, "smoker": 1.19}
 TABLES = {
@@ -86,7 +88,7 @@ def edited(rng, table):
 def test_no_edit_gives_other_values(name):
     options = {"column": "Adjusted"} if name == "journal" else {}
     read = 0
-    for seed in range(150):
+    for seed in range(ROUNDS):
         table, spoiled = edited(random.Random(seed), TABLES[name])
         try:
             source = bf.External.from_table(FORMULA, table, scale="ratio", family="binomial", n=3728, **options)

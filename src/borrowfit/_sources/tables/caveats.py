@@ -25,7 +25,8 @@ _OTHER_EVENT = re.compile(r"probability modell?ed is \w+ ?= ?['\"]?(0|no)\b")
 
 def check_wording(layout: Layout, rows: list[Row], formula: Formula, response: str, *, chosen: bool) -> None:
     """`chosen` says that the user named the column, and so has read its header."""
-    notes = [*layout.notes, *(text for row in rows if row.kind in ("heading", "note") for text in row.texts)]
+    remarks = [row for row in rows if row.kind in ("heading", "note") or not row.printed]
+    notes = [*layout.notes, *(text for row in remarks for text in (row.label, row.printed))]
     header = fold(layout.title)
     if found := _OTHER_UNITS.search(header) or re.search(rf"\b{_SPREADS}", header):
         raise _other_units(f"The column {layout.title!r}", found[0], "rename the column")
@@ -37,7 +38,7 @@ def check_wording(layout: Layout, rows: list[Row], formula: Formula, response: s
                 f"By the note {note!r}, the estimates do not compare each level with a reference, or are for the "
                 "other outcome. Convert them, and delete the note."
             )
-    _check_adjusted(layout, notes, formula, chosen=chosen)
+    _check_adjusted(layout, rows, notes, formula, chosen=chosen)
     known = words(" ".join([response, *formula.variables])).split()
     unknown = [word for word in unknown_words(layout.headers["estimate"]) if word not in known]
     if unknown and not chosen:
@@ -55,8 +56,9 @@ def _other_units(place: str, phrase: str, remedy: str) -> ValueError:
     )
 
 
-def _check_adjusted(layout: Layout, notes: list[str], formula: Formula, *, chosen: bool) -> None:
-    crude = is_crude(layout.title)
+def _check_adjusted(layout: Layout, rows: list[Row], notes: list[str], formula: Formula, *, chosen: bool) -> None:
+    headings = {row.heading for row in rows if row.kind == "estimate"}
+    crude = is_crude(layout.title) or any(is_crude(text) and not is_adjusted(text) for text in headings)
     if not any(map(is_adjusted, [layout.title, *notes])):
         crude = crude or any(map(is_crude, notes))
     if crude and len({name for factor in formula.factors for name in factor.variables}) > 1:

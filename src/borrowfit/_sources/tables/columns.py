@@ -74,7 +74,8 @@ def _label_column(headers: list[str], columns: list[list[str]], free: list[int],
         return any(read_cell(text).shape == "unreadable" and re.search(r"[^\W\d]", text) for text in cells)
 
     named = [i for i in free if _LABELS.fullmatch(words(headers[i]))]
-    first = next(iter(named or filter(worded, free)), None)
+    levels_last = sorted(free, key=lambda i: words(headers[i]).startswith("level"))
+    first = next(iter(named or filter(worded, levels_last)), None)
     if first is None:
         raise ValueError("The table has no row labels. Put them in the index, or in a column called 'term'.")
     return first
@@ -121,7 +122,10 @@ def _harmless(header: str, cells: list[str], estimates: list[str], *, before_lab
         return numbered or len({text for text in filled if not re.match(r"[a-z]\. ", text)}) <= 1
     if name and not name.isdecimal() and _HARMLESS.fullmatch(name):
         return True
-    # Counts and means by outcome are headed by the outcome's levels, so only their form shows what they are.
+    first = words(next(filter(None, cells)))
+    if {name, first} & {"yes", "no"} and all(re.fullmatch(r"[\d,]+(\.0)?", text) for text in filled):
+        return True  # Counts by outcome, perhaps headed on a second line.
+    # Under other names of the outcome's levels, only their form shows that they are counts or means.
     figures = [text for text in filled if re.search(r"\d", text)]
     described = bool(figures) and all(_SUMMARY.fullmatch(text) for text in figures)
     return header.strip() in ("%", "#") or (described and not re.search(r"\b(per|unit|increment)", name))

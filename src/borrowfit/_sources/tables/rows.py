@@ -34,10 +34,6 @@ class Row:
     def __str__(self) -> str:
         return repr(self.label) + (f" under {self.heading!r}" if self.heading else "")
 
-    @property
-    def texts(self) -> tuple[str, str]:
-        return self.label, self.printed
-
 
 def read_rows(layout: Layout, decimal: str | None, ratio: bool, is_variable: Callable[[str], bool]) -> list[Row]:
     names = [unmarked(label or group) for label, group in zip(layout.labels, layout.groups, strict=True)]
@@ -55,6 +51,11 @@ def read_rows(layout: Layout, decimal: str | None, ratio: bool, is_variable: Cal
             heading, nested = "", False
             continue
         cells = dict(zip(layout.columns, found, strict=True))
+        if group and is_variable(unmarked(label)) and not is_variable(unmarked(group)) and cells["estimate"].numbers:
+            raise ValueError(
+                f"The variable {label.strip()!r} stands to the right of {group.strip()!r}. If that is its level, call "
+                "the columns 'Variable' and 'Level'; if it only sorts the variables into sections, drop its column."
+            )
         if group:
             heading, depth, nested = unmarked(group) if label else "", 0, False
         text = label or group
