@@ -21,8 +21,9 @@ _HARMLESS = re.compile(
     r"((n|no|num|number|of|total|all|obs|observations|events?|cases?|controls?|non|deaths|participants|patients"
     r"|subjects|count|frequency|percent|percentage|person years|weighted|unweighted|\d+)\b ?)+"
     r"|df( error| residual)?|d f|vif|tolerance|collinearity statistics|(adj\w* |partial )?(r2|r squared|eta squared)"
-    r"|aic|bic|[qs] value|fdr|stars|signif\w*|part|esttype|probtype|biased|fmi|riv"
+    r"|aic|bic|[qs] value|fdr|biased|fmi|riv"
 )
+_BOOKKEEPING = re.compile(r"stars|signif\w*|part|esttype|probtype")
 _SUMMARY = re.compile(r"[\d.,]+ ?(\([\d.,]+ ?%?\)|± ?[\d.,]+|/ ?[\d,]+( \([\d.,]+ ?%?\))?|%)|-")
 _FLAG = re.compile(r"[*.†‡+ ]+|B|ns|NS")
 _NO_LEVEL = re.compile(r"mean \(sd\)|median \(iqr\)|continuous|-")
@@ -120,6 +121,11 @@ def _harmless(header: str, cells: list[str], estimates: list[str], *, before_lab
     if _MODELS.fullmatch(name) or (not name and before_labels):
         numbered = not name and all(re.fullmatch(r"\d+(\.0)?", text) for text in filled)
         return numbered or len({text for text in filled if not re.match(r"[a-z]\. ", text)}) <= 1
+    if _BOOKKEEPING.fullmatch(name):
+        return True
+    # Words in a column of figures could be levels or units.
+    if any(re.fullmatch(r"\D*[^\W\d]\D*", text) and fold(text) not in ("inf", "na", "n/a", "ns") for text in filled):
+        return False
     if name and not name.isdecimal() and _HARMLESS.fullmatch(name):
         return True
     first = words(next(filter(None, cells)))
