@@ -18,7 +18,6 @@ from borrowfit._models.glm.passes import IDENTITY
 from borrowfit._models.influence import Influence
 from borrowfit._results.coefficients import Coefficients
 from borrowfit._results.results import Results
-from borrowfit._sampling.sampling import Sampling
 from borrowfit._sources.kinds.kind import Anatomy, Bound, Kind
 from borrowfit._sources.scores import ScoreEquations
 from borrowfit._sources.study import Study
@@ -61,13 +60,13 @@ class LeastSquares(Results):
 
     def _fit(self, sample):
         self._design = DesignSpec.learn(sample.formula, sample.table)
-        x, y, sampling = self._design.matrix(sample.table), sample.y, Sampling(len(sample.y))
+        x, y, sampling = self._design.matrix(sample.table), sample.y, sample.sampling
         coef, k = np.linalg.lstsq(x, y, rcond=None)[0], x.shape[1]
         influence = Influence(lambda rows: x[rows] * (y - x @ coef)[rows, None], np.linalg.inv(x.T @ x))
 
         def gap_of(binding):
             refit = Refit.to(binding.evidence, y)
-            joint = sampling.covariance(influence, refit.influence)
+            joint = sampling.covariance(Influence.joined(influence, refit.influence))
             return refit.gap(joint[k:, k:])._replace(joint=joint)
 
         gaps = SimpleNamespace(tested=gap_of, used=gap_of)

@@ -5,12 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
@@ -18,6 +19,7 @@ from sklearn.metrics import r2_score
 from ._data import Formula, Rows, Sample, Table, as_table, complete_rows, parse_formula, read_sample
 from ._native import serial_blas, using_threads
 from ._progress import showing
+from ._sampling.scheme import Drawn, Scheme
 
 _MOST_KEPT_ROWS = 100_000
 
@@ -27,21 +29,28 @@ class KeptRows(NamedTuple):
 
     frame: pd.DataFrame
     y: Any
+    sample_weight: np.ndarray | None = None
 
     @classmethod
-    def of(cls, sample: Sample, columns: tuple[str, ...], y_given: bool) -> Self:
-        if not y_given:
-            assert sample.formula.response is not None
-            return cls(sample.table.frame((*sample.formula.response.variables, *columns)), None)
-        y = sample.y.copy() if sample.labels is None else np.array(sample.labels)[sample.y.astype(int)]
-        return cls(sample.table.frame(columns), y)
+    def of(cls, sample: Drawn, scheme: Scheme, columns: tuple[str, ...], y_given: bool) -> Self:
+        response, y = sample.formula.response, None
+        if y_given:
+            y = sample.y.copy() if sample.labels is None else np.array(sample.labels)[sample.y.astype(int)]
+        frame = sample.table.frame((*(response.variables if response and not y_given else ()), *columns))
+        weights, copies = sample.sampling.weights, sample.sampling.copies
+        if copies is None and scheme.frequency is not None:
+            frame[scheme.frequency] = 1  # The rows have been repeated.
+        if weights is None or scheme.weights is not None:
+            return cls(frame, y)
+        weights = weights if copies is None else weights / copies
+        return cls(frame, y, None if np.allclose(weights, weights[0]) else weights)
 
 
-def normal_quantile(level: float) -> float:
+def interval_quantile(level: float, freedom: float = np.inf) -> float:
     """The half-width, in standard errors, of a two-sided interval at this level."""
     if not (isinstance(level, Real) and 0 < level < 1):
         raise ValueError(f"level must lie strictly between 0 and 1, such as 0.95, not {level!r}.")
-    return float(-ndtri((1 - level) / 2))
+    return float(-(ndtri((1 - level) / 2) if freedom == np.inf else stdtrit(freedom, (1 - level) / 2)))
 
 
 class Estimator(BaseEstimator, ABC):
@@ -52,6 +61,10 @@ class Estimator(BaseEstimator, ABC):
 
     formula: str | None
     event: Any = None
+    weights: str | None = None
+    frequency: str | None = None
+    cluster: str | None = None
+    strata: str | None = None
     missing: str
     n_threads: int | None
     progress: bool | str
@@ -61,7 +74,7 @@ class Estimator(BaseEstimator, ABC):
     _kept_rows: KeptRows | None
 
     @abstractmethod
-    def _fit(self, sample: Sample) -> None: ...
+    def _fit(self, sample: Drawn) -> None: ...
 
     @abstractmethod
     def _predict(self, table: Table) -> np.ndarray: ...
@@ -85,23 +98,34 @@ class Estimator(BaseEstimator, ABC):
         """The parameters to change for a fit to the study alone, or None if that predicts nothing."""
         return None
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Fit to a frame or an array. With a formula, the response comes from the frame unless `y` is given."""
+    def _scheme(self) -> Scheme:
+        return Scheme(self.weights, self.frequency, self.cluster, self.strata)
+
+    def _weighs_counts(self) -> bool:
+        """Whether `_fit` allows for `Sampling.copies`. Otherwise counted rows are always repeated."""
+        return False
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to a frame or an array. With a formula, the response comes from the frame unless `y` is given.
+
+        `sample_weight` holds sampling weights, as the column that `weights` names does.
+        """
         with self._working(".fit"):
-            self.__dict__ = self._fitted_copy(as_table(X), y).__dict__
+            self.__dict__ = self._fitted_copy(as_table(X), y, sample_weight).__dict__
         return self
 
     def _read(self, formula: Formula, table: Table, y: Any, also: tuple[str, ...]) -> Sample:
         return read_sample(formula, table, y, missing=self.missing, also=also, event=self.event)
 
-    def _fitted_copy(self, table: Table, y: Any) -> Self:
-        reserved = self._reserved_columns()
+    def _fitted_copy(self, table: Table, y: Any, sample_weight: Any) -> Self:
+        scheme, reserved = self._scheme(), self._reserved_columns()
         if self.formula is None:
-            formula = Formula.of_columns(name for name in table.names if name not in reserved)
+            formula = Formula.of_columns(name for name in table.names if name not in reserved + scheme.columns)
         else:
             formula = parse_formula(self.formula)
         further = [name for name in self._fit_columns() if name in table.names]
-        sample = self._read(formula, table, y, (*reserved, *further))
+        read = partial(self._read, formula, also=(*reserved, *further))
+        sample = scheme.draw(table, y, read, sample_weight, self._weighs_counts())
 
         draft = copy.copy(self)
         for name in vars(self).keys() & getattr(self, "_fitted_names", ()):
@@ -109,11 +133,12 @@ class Estimator(BaseEstimator, ABC):
         unfitted = set(vars(draft))
         draft._formula, draft._input_names = formula, table.names
         draft.n_features_in_, draft.n_dropped_ = len(table.names), sample.n_dropped
-        draft._rows_note = f"{len(sample.y):,} rows" + f" ({sample.n_dropped:,} more dropped)" * bool(sample.n_dropped)
+        draft._rows_note = sample.note
         draft.response_labels_, draft._event_note = sample.labels, sample.event_note
         draft._kept_rows = None
         if len(sample.y) <= _MOST_KEPT_ROWS:
-            draft._kept_rows = KeptRows.of(sample, (*formula.variables, *reserved, *further), y is not None)
+            columns = (*formula.variables, *reserved, *further, *scheme.columns)
+            draft._kept_rows = KeptRows.of(sample, scheme, columns, y is not None)
         if table.named:
             draft.feature_names_in_ = np.array(table.names, dtype=object)
         draft._fit(sample)
@@ -129,10 +154,11 @@ class Estimator(BaseEstimator, ABC):
         sample = read_sample(
             self._formula, table, y, missing=self.missing, also=self._predict_columns(), labels=self.response_labels_
         )
-        if sample_weight is not None and sample.kept is not None:
-            sample_weight = np.asarray(sample_weight)[sample.kept]
+        weights = self._scheme().people(table, sample_weight)
+        if weights is not None and sample.kept is not None:
+            weights = weights[sample.kept]
         with self._working(".score"):
-            return sample.y, self._predict(sample.table), sample_weight
+            return sample.y, self._predict(sample.table), weights
 
     @contextmanager
     def _working(self, method: str) -> Iterator[None]:
@@ -200,6 +226,9 @@ class Regressor(RegressorMixin, Estimator):
         return self._means(X)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Return R² over the complete rows. With a formula, the response comes from the frame unless `y` is given."""
+        """Return R² over the complete rows, weighted by the `weights` and `frequency` columns if X has them.
+
+        With a formula, the response comes from the frame unless `y` is given.
+        """
         response, means, weights = self._scored(X, y, sample_weight)
         return float(r2_score(response, means, sample_weight=weights))

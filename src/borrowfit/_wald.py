@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, fdtrc
 
 # Below this share of the largest variance, a contrast is one that exact sources pin down.
 _PINNED = 1e-11
@@ -18,11 +18,17 @@ class WaldTest(NamedTuple):
 
 
 def wald_test(
-    estimate: np.ndarray, cov: np.ndarray, loadings: np.ndarray, size: float, absorbed: np.ndarray | None = None
+    estimate: np.ndarray,
+    cov: np.ndarray,
+    loadings: np.ndarray,
+    size: float,
+    absorbed: np.ndarray | None = None,
+    freedom: float = np.inf,
 ) -> WaldTest:
     """Test `loadings` @ `estimate`, whose entries are of like scale and carry the rounding of numbers of this `size`.
 
-    Each column of `absorbed` is one standard deviation of an unknown that can explain part of the estimate.
+    Each column of `absorbed` is one standard deviation of an unknown that can explain part of the estimate. `freedom`
+    is that of `cov`.
     """
     if not len(loadings):
         return WaldTest(0.0, 0, 1.0)
@@ -39,4 +45,12 @@ def wald_test(
         df = max(0, df - int(np.count_nonzero(sizes > _SPENT)))
     with np.errstate(over="ignore"):
         statistic = float(along @ along)
-    return WaldTest(statistic, df, float(chdtrc(max(df, 1), statistic)))
+    return WaldTest(statistic, df, tail_chance(statistic, max(df, 1), freedom))
+
+
+def tail_chance(statistic: float, df: int, freedom: float) -> float:
+    """By χ², or by Hotelling's T² where the covariance has finite `freedom`."""
+    if freedom == np.inf:
+        return float(chdtrc(df, statistic))
+    left = max(freedom - df + 1, 1)
+    return float(fdtrc(df, left, statistic * left / freedom / df))

@@ -8,3 +8,4 @@ from .gap import Gap, Shift, Unknowns, combine
 from .moments import Moments
 from .policy import ConflictPolicy, Gaps
 from .refit import Refit, gap_of_means, gap_of_responses, plain_gap, variance_at_reported
+from .two_phase import as_second_phase

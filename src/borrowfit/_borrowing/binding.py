@@ -41,6 +41,8 @@ class Binding:
     n_rows: int  # The study's.
     anatomy: Anatomy
     trusted: np.ndarray  # The parameters of sources that sampled the study's own population.
+    cohort: np.ndarray  # Those of a cohort from which the rows were drawn with unequal chances,
+    cohort_size: float = 0.0  # and its size.
     # Carries the values over to these rows, where they are not a random part of the study.
     carry: Callable[["Binding", Evidence], Evidence] | None = None
 
@@ -149,8 +151,9 @@ def bind(
     moments, uncertainty = Moments(tuple(bound.equations for bound in bounds)), Uncertainty.of(studies, people)
     anatomy = Anatomy.joined([bound.anatomy for bound in bounds])
     trusted = np.repeat([sources[i]._study.trusted for i in origins], [len(bound.terms) for bound in bounds])
+    published, cohort = uncertainty.published, np.zeros(len(labels), bool)
     return Binding(
-        moments, tuple(labels), coef, uncertainty.published, uncertainty, reference, len(sample.y), anatomy, trusted
+        moments, tuple(labels), coef, published, uncertainty, reference, len(sample.y), anatomy, trusted, cohort
     )
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
+from scipy.special import stdtr
 
 from borrowfit._wald import WaldTest, wald_test
 
@@ -55,7 +55,7 @@ class GapTest:
     def without(self, released: tuple[int, ...] = ()) -> WaldTest:
         gap, kept = self.gap, np.delete(self.gap.to_terms, released, axis=0)
         return wald_test(
-            gap.difference, gap.covariance, kept, np.abs(gap.refitted).max(), _FREE_SD * gap.unknowns.slope
+            gap.difference, gap.covariance, kept, np.abs(gap.refitted).max(), _FREE_SD * gap.unknowns.slope, gap.freedom
         )
 
     def fewest(self, level: float, ignored: tuple[int, ...] = ()) -> list[tuple[str, str]]:
@@ -87,7 +87,10 @@ class GapTest:
         with np.errstate(divide="ignore", invalid="ignore"):
             z = gap.to_terms @ gap.difference / se
         columns = {"external": external, "internal": gap.to_terms @ gap.refitted, "se": se, "z": z}
-        columns |= {"pvalue": 2 * ndtr(-np.abs(z)), "released": np.array([label in released for label in self.labels])}
+        columns |= {
+            "pvalue": 2 * stdtr(gap.freedom, -np.abs(z)),
+            "released": np.array([label in released for label in self.labels]),
+        }
         test = self.without()
         hints = [
             f"The signs of the source {source!r} look all reversed. It may model the other outcome, as SAS does by "

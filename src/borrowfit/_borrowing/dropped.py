@@ -10,16 +10,18 @@ from typing import Any
 import numpy as np
 
 from borrowfit._data import Sample
+from borrowfit._models.influence import Influence
 from borrowfit._sampling.missing import inverse_chances
 from borrowfit._sampling.sampling import Sampling
+from borrowfit._sampling.scheme import Drawn
 
 from .binding import Binding, as_sources, bind
 from .evidence import Evidence
 from .refit import Refit, off_the_bounds
 
 
-def with_dropped_rows(binding: Binding, external: Any, sample: Sample, overlap: Any) -> Binding:
-    if sample.kept is None or binding.reference is not None:
+def with_dropped_rows(binding: Binding, external: Any, sample: Drawn, overlap: Any) -> Binding:
+    if sample.kept is None or binding.reference is not None or binding.cohort.any():
         return binding
     names = [name for source in as_sources(external) for name in source._kind.reads(sample)]
     try:
@@ -35,7 +37,9 @@ def with_dropped_rows(binding: Binding, external: Any, sample: Sample, overlap: 
         known = (*sample.formula.variables, *names, *(response.variables if response else ()))
         weights = inverse_chances(table, (name for name in known if name in table.names), usable.kept)
         complete = sample.kept[usable.kept]
-    return replace(binding, carry=_WholeStudy(whole, usable.y, weights, complete.astype(float)).carry)
+    sampling = sample.whole if usable.kept is None else sample.whole.take(usable.kept)
+    weights = weights if sampling.weights is None else weights * sampling.weights
+    return replace(binding, carry=_WholeStudy(whole, usable.y, sampling, weights, complete.astype(float)).carry)
 
 
 def _with_sound_responses(wider: Sample, sample: Sample) -> Sample:
@@ -51,6 +55,7 @@ class _WholeStudy:
 
     binding: Binding
     y: np.ndarray
+    sampling: Sampling
     weights: np.ndarray
     complete: np.ndarray
 
@@ -60,14 +65,15 @@ class _WholeStudy:
         whole = self.binding.release([label for label in self.binding.labels if label not in labels])
         wide = whole.evidence.independent(self.y)
         y, reported, q = off_the_bounds(wide, self.y), wide.reported, len(labels)
-        everyone, left = Refit.to(wide, y, self.weights), Refit.to(wide, y, self.complete)
+        own = 1 if self.sampling.weights is None else self.sampling.weights
+        everyone, left = Refit.to(wide, y, self.weights), Refit.to(wide, y, self.complete * own)
         gap = everyone.gap(np.zeros((q, q)))
         # The complete rows are only a part of the study, and must account for all its gap.
         part = wide.moments.inverse(wide.moments.jacobian(everyone.theta, y, self.weights * self.complete))
         stretch = part[reported] @ everyone.sums.jacobian[:, reported]
         values = left.theta[reported] - stretch @ gap.difference
         loadings = np.hstack([np.eye(q), -stretch])
-        cov = loadings @ Sampling(len(y)).covariance(left.influence, everyone.influence) @ loadings.T
+        cov = loadings @ self.sampling.covariance(Influence.joined(left.influence, everyone.influence)) @ loadings.T
         cov += stretch @ gap.external @ stretch.T
 
         order = [whole.reported_labels.index(label) for label in labels]

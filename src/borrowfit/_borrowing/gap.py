@@ -36,6 +36,7 @@ class Gap(NamedTuple):
     joint: np.ndarray | None = None  # Like S, for the study's own coefficients and then the gap.
     scale: np.ndarray | None = None  # Of the differences to expect between populations, where S is no guide to them.
     allowance: np.ndarray | float = 0.0  # Added to V, for values that are to count for less.
+    freedom: float = np.inf  # Of S.
 
     @property
     def covariance(self) -> np.ndarray:

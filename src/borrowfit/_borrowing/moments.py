@@ -8,13 +8,13 @@ parameter with an equation of its own.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from borrowfit._linalg import block_diagonal, consecutive
-from borrowfit._models.glm import MomentSums, Score, gram_of, moment_sums, pieces_of
-from borrowfit._models.influence import Terms
+from borrowfit._models.glm import MomentSums, Noise, Score, gram_of, moment_sums, pieces_of
+from borrowfit._models.influence import Influence, Terms, squared
 from borrowfit._sources.equations import Equations
 
 
@@ -48,11 +48,26 @@ class Moments:
         """w u, for any rows."""
 
         def of(moments: Moments, rows: slice) -> np.ndarray:
-            a, c = moments.parts(theta)
-            u = a * mu[rows, None] - c
-            return u if weights is None else np.multiply(u, weights[rows, None], out=u)
+            own = weights if weights is None else weights[rows]
+            return np.vstack([block.residuals(theta[at], mu[rows], own).T for block, at in moments]).T
 
         return (lambda rows: of(self.subset(rows), rows)) if self._in_pieces else of(self, slice(None)).__getitem__
+
+    def influence(
+        self, theta: np.ndarray, noise: Noise, weights: np.ndarray | None, bread: np.ndarray, variance: np.ndarray
+    ) -> Influence:
+        """On `bread` times the equations' total. `variance` is var(Y) at each row, which locates information."""
+
+        def squares(scale: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+            sums = self.sums(theta, noise.response, squared(weights, scale), noise.variance)
+            return sums.outer, sums.noise
+
+        def factors(block: Equations, at: slice, rows: slice) -> np.ndarray:
+            information = variance[rows] * (1 if weights is None else weights[rows])
+            return block.subset(rows).parts(theta[at])[0] * np.sqrt(information)[:, None]
+
+        terms = self.residuals(theta, noise.response, weights)
+        return Influence(terms, bread, squares, tuple(partial(factors, block, at) for block, at in self))
 
     def total(self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         """Σ w_j u_j."""

@@ -50,6 +50,15 @@ class Uncertainty:
         studies = tuple(study._replace(inside=0.0) for study in self.studies)
         return replace(self, studies=studies, removed=self.shared(n_rows))
 
+    def as_cohort(self) -> Self:
+        """With no sampling error in the studies that hold all the rows, which are a sample of just those people."""
+
+        def exact(study: Sampled) -> Sampled:
+            report = replace(study.report, n=np.inf, se=np.full_like(study.report.se, np.nan), cov=None)
+            return study._replace(report=report, inside=0.0)
+
+        return replace(self, studies=tuple(exact(study) if study.inside else study for study in self.studies))
+
     def without_allowances(self) -> Self:
         """With no variance added for rounding or heterogeneity."""
         studies = (s._replace(report=replace(s.report, extra=0 * s.report.extra)) for s in self.studies)

@@ -13,6 +13,7 @@ from borrowfit._data import Formula, Sample, Table, as_labels, listing
 from borrowfit._data.events import UnclearEventError, with_event_last
 from borrowfit._data.sample import read_response
 from borrowfit._errors import SeparationError, warn
+from borrowfit._sampling.scheme import Drawn
 
 from .fit import CML
 
@@ -55,7 +56,7 @@ class CMLClassifier(ClassifierMixin, CML):
                 raise
         return Sample(rows.table, rows.kept, formula, classes.recode(labels, name).astype(float), labels, (table, y))
 
-    def _fit(self, sample: Sample) -> None:
+    def _fit(self, sample: Drawn) -> None:
         super()._fit(sample)
         self.classes_ = np.array(sorted(sample.labels or ()))
 

@@ -7,13 +7,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from borrowfit import _progress
-from borrowfit._borrowing import Binding, ConflictPolicy, Shift, as_sources, bind, with_dropped_rows
+from borrowfit._borrowing import Binding, ConflictPolicy, Shift, as_second_phase, as_sources, bind, with_dropped_rows
 from borrowfit._data import DesignSpec, Sample, column_name, complete_rows
 from borrowfit._errors import SeparationError
 from borrowfit._models.glm import GLMFit, Observations, get_family, pass_nanoseconds, stable_basis
 from borrowfit._results.coefficients import Coefficients
 from borrowfit._sampling.case_control import Selection, read_strata
-from borrowfit._sampling.sampling import Sampling
+from borrowfit._sampling.scheme import Drawn, Scheme
 
 from . import options
 from .case_control.population import CaseControlPopulation
@@ -36,6 +36,9 @@ class CML(FittedGLM):
     external: Any = None
     method: str = "cml"
     design: str = "random"
+    weights: str | None = None
+    frequency: str | None = None
+    cluster: str | None = None
     strata: str | None = None
     prevalence: Any = None
     overlap: Mapping[tuple[str, str], float] | None = None
@@ -56,13 +59,25 @@ class CML(FittedGLM):
         raise error
 
     def _reserved_columns(self) -> tuple[str, ...]:
-        named = column_name(self.offset, "offset") + column_name(self.strata, "strata")
+        named = column_name(self.offset, "offset") + column_name(self._matching, "strata")
         return options.proxy_names(self.proxies) + named + super()._reserved_columns()
 
-    def _fit(self, sample: Sample) -> None:
+    @property
+    def _matching(self) -> str | None:
+        """The strata of a case-control sample, which are not a survey's."""
+        return self.strata if self.design == "case-control" else None
+
+    def _scheme(self) -> Scheme:
+        return Scheme(self.weights, self.frequency, self.cluster, None if self._matching else self.strata)
+
+    def _weighs_counts(self) -> bool:
+        return self.design == "random" and self.method != "plugin"
+
+    def _fit(self, sample: Drawn) -> None:
         self._family, self._offset = get_family(self.family, self.link), self.offset
         options.check_method(self.method, self.cov_type, self.external, self.proxies)
-        options.check_design(self.design, self.strata, self.prevalence, self._family, self.external)
+        options.check_design(self.design, self.prevalence, self._family, self.external)
+        options.check_sampling(sample.sampling, self.design, self.method, self.cov_type)
         self._family.check_response(sample.y, sample.response_name)
         self._design = DesignSpec.learn(sample.formula, sample.table)
         _progress.expect(self._nanoseconds(len(sample.y)))
@@ -83,7 +98,7 @@ class CML(FittedGLM):
         self._record(self._by_term(problem, final, binding), self._by_term(problem, problem.internal, None))
         self._unseen = problem.unseen_terms(self._design.names)
 
-    def _bound(self, problem: Problem, sample: Sample, policy: ConflictPolicy) -> tuple[Problem, Binding | None]:
+    def _bound(self, problem: Problem, sample: Drawn, policy: ConflictPolicy) -> tuple[Problem, Binding | None]:
         known = options.known_prevalence(self.prevalence, self.strata, sample)
         binding = bind(self.external, sample, self.overlap, known)
         if self.method != "gr":
@@ -92,22 +107,30 @@ class CML(FittedGLM):
             columns = (*sample.formula.variables, *self._predict_columns())
             table = complete_rows(binding.reference, columns, "raise").table
             problem = problem.imposed_on(self._design.matrix(table, "F"), self._offset_values(table))
+        if binding is not None and (problem.has_unknowns or sample.sampling.weights is not None):
+            binding = as_second_phase(binding, self.external)
+            options.check_second_phase(binding, self.method)
+            if problem.has_unknowns and (binding.cohort.any() or not sample.sampling.simple) and not binding.reference:
+                # Only the responses show what a cluster, or the cohort, has in common with the coefficients.
+                problem = replace(problem, population=replace(problem.population, observed=True))
         if binding is not None and policy.action == "shrink" and problem.represents_population:
             binding = with_dropped_rows(binding, self.external, sample, self.overlap)
         return problem, binding
 
     def _estimate(self, gaps: GLMGaps, binding: Binding, shift: Shift | None, policy: ConflictPolicy) -> Estimate:
         robust = policy.action == "shrink" and self.cov_type == "auto"
-        if self.method == "gr" or shift is not None or (robust and gaps.misfits(binding)):
+        # The saddle point is that of a likelihood for independent rows.
+        likely = gaps.problem.sampling.simple and not binding.cohort.any()
+        if self.method == "gr" or shift is not None or not likely or (robust and gaps.misfits(binding)):
             fit = fit_by_regression(gaps.problem, binding.evidence, gaps.used(binding), shift)
             return fit if self.method == "gr" else replace(fit, multipliers=gaps.multipliers(binding, shift))
         allowance = gaps.used(binding).allowance if gaps.discounts else 0.0
         return fit_cml(gaps.problem, binding.evidence, self.method == "plugin", allowance)
 
-    def _problem(self, sample: Sample) -> Problem:
+    def _problem(self, sample: Drawn) -> Problem:
         x, terms = self._design.matrix(sample.table, "F"), self._design.names
-        rows = Observations(x, sample.y, self._family, self._offset_values(sample.table))
-        sampling, observed = Sampling(len(x)), self.method == "gr"
+        sampling, observed = sample.sampling, self.method == "gr"
+        rows = Observations(x, sample.y, self._family, self._offset_values(sample.table), sampling.weights)
         if self.design == "random":
             basis = stable_basis(x, terms)
             rows = replace(rows, x=basis.columns)
@@ -120,7 +143,9 @@ class CML(FittedGLM):
 
     def _by_term(self, problem: Problem, fit: GLMFit, binding: Binding | None) -> Coefficients:
         to_terms = problem.to_terms[:, : len(fit.coef)]
-        return Coefficients(self._design.names, to_terms, fit.coef, fit.cov, problem.withheld(binding))
+        return Coefficients(
+            self._design.names, to_terms, fit.coef, fit.cov, problem.withheld(binding), problem.sampling.freedom
+        )
 
     def _nanoseconds(self, n_rows: int) -> float:
         """The passes of a typical fit: on the model alone, on the sources alone, and on both."""

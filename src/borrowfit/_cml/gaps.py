@@ -1,6 +1,6 @@
 """The gap between a GLM's study and the sources, and its covariance with the study's coefficients."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -19,6 +19,8 @@ from borrowfit._borrowing import (
 )
 from borrowfit._linalg import at_least, block_diagonal, solve_symmetric, whitening
 from borrowfit._models import glm
+from borrowfit._models.influence import Influence
+from borrowfit._sampling.sampling import Cohort, Sampling
 from borrowfit._sources.scores import ScoreEquations
 
 from .problem import Problem
@@ -33,7 +35,8 @@ _ROUNDING = 1e-8
 class _Found(NamedTuple):
     gap: Gap
     refit: Refit  # To the model's means.
-    modelled: np.ndarray  # The part of S that the family's variance would give.
+    modelled: np.ndarray  # The part of S that the family's variance would give,
+    misfit: np.ndarray  # and the part that the sources' misfit to the means would.
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,14 +58,15 @@ class GLMGaps:
         """With errors that are cautious enough for a test at a small level."""
         problem = self.problem
         problem.refuse_exact_fit()
-        if problem.cov_type != "auto":
+        if problem.cov_type != "auto" and problem.sampling.simple and not binding.cohort.any():
             return self._classical(problem.independent(binding.evidence))
-        gap, refit, modelled = self._find(binding)
-        if refit.weights is None:
+        gap, refit, modelled, misfit = self._find(binding)
+        if not problem.has_unknowns:
             modelled = modelled * variance_at_reported(refit, self._variance_at(refit.mean), self._variance_at)
-        misfit, sampling = refit.influence, replace(problem.sampling, n_rows=len(refit.mean))
-        own = at_least(gap.own, modelled + refit.spread)
-        own += sampling.unseen_tails(lambda rows: glm.product(misfit.terms(rows), misfit.bread.T), gap.own)
+        own, sampling = at_least(gap.own, modelled + misfit), self._population_sampling
+        if not binding.cohort.any():
+            terms, bread = refit.influence[:2]
+            own += sampling.unseen_tails(lambda rows: glm.product(terms(rows), bread.T), gap.own)
         return gap._replace(own=own, allowance=0.0)
 
     def misfits(self, binding: Binding) -> bool:
@@ -70,13 +74,13 @@ class GLMGaps:
 
         The saddle point would then take the model's shape at its word.
         """
-        gap, refit, _ = self._find(binding)
+        gap, refit, *_ = self._find(binding)
         moved = gap.refitted - refit.theta[refit.evidence.reported]
         return bool(moved @ solve_symmetric(gap.own, moved) > _ROUNDING)
 
     def multipliers(self, binding: Binding, shift: Shift | None) -> np.ndarray:
         """Those of the saddle point, to first order."""
-        gap, refit, _ = self._find(binding)
+        gap, refit, *_ = self._find(binding)
         difference = gap.difference if shift is None else gap.difference - shift.mean
         difference = difference + gap.unknowns.slope @ gap.unknowns.step(difference, gap.covariance)[0]
         return -binding.evidence.to_terms @ refit.bread.T @ solve_symmetric(gap.covariance, difference)
@@ -87,63 +91,94 @@ class GLMGaps:
     def _find(self, binding: Binding) -> _Found:
         if binding not in self._found:
             problem, evidence = self.problem, self.problem.independent(binding.evidence)
-            by_responses = problem.represents_population and not self.proxies
-            found = (
-                self._of_responses(evidence) if by_responses else self._of_population(evidence, problem.internal.cov)
-            )
-            self._found[binding] = found._replace(gap=self._discounted(self._scaled(found.gap), binding))
+            if problem.represents_population and (binding.cohort.any() or not self.proxies):
+                found = self._of_responses(evidence, binding)
+            else:
+                found = self._of_population(evidence, problem.internal.cov, binding)
+            gap = self._discounted(self._scaled(found.gap), binding)._replace(freedom=problem.sampling.freedom)
+            self._found[binding] = found._replace(gap=gap)
         return self._found[binding]
 
-    def _of_responses(self, evidence: Evidence) -> _Found:
+    @property
+    def _population_sampling(self) -> Sampling:
+        """Reference rows are a simple sample of their own."""
+        rows = self.problem.population.rows
+        return self.problem.sampling if rows is self.problem.rows else Sampling(len(rows.x))
+
+    def _cohort(self, binding: Binding | None, weights: np.ndarray | None, n_before: int) -> Cohort | None:
+        """For estimates in which the gap comes after `n_before` others."""
+        if binding is None or not binding.cohort.any():
+            return None
+        known = np.pad(binding.cohort[binding.reported], (n_before, 0))
+        return Cohort(self.problem.sampling.chances(binding.cohort_size, weights), known)
+
+    def _of_responses(self, evidence: Evidence, binding: Binding) -> _Found:
         problem, rows, k = self.problem, self.problem.rows, len(self.problem.internal.coef)
-        (mean, _, variance), moments = problem.curves, evidence.moments
+        (mean, _, variance), moments, weights = problem.curves, evidence.moments, rows.weights
         assert rows.y is not None
-        refit = Refit.to(evidence, mean, variance=variance)
+        refit = Refit.to(evidence, mean, weights, variance)
         if problem.population.observed:
-            theta = evidence.refitted(rows.y)
+            theta = at = evidence.refitted(rows.y, weights)
         else:
             # The model has the sources' variables, so the responses' refit is near. One step keeps it finite.
-            theta = refit.theta - moments.inverse(refit.sums.jacobian) @ moments.total(refit.theta, rows.y)
-        at = theta if problem.population.observed else refit.theta
-        response, added = self._noise(refit)
+            at = refit.theta
+            theta = at - moments.inverse(refit.sums.jacobian) @ moments.total(at, rows.y, weights)
+        noise, point = self._noise(refit), np.concatenate([problem.internal.coef, at])
         stacked = Moments((ScoreEquations(rows.x, rows.family, np.eye(k), rows.offset), *moments.blocks))
-        sums = stacked.sums(np.concatenate([problem.internal.coef, at]), response, None, added)
+        sums = stacked.sums(point, noise.response, weights, noise.variance)
         theirs = glm.MomentSums(*(part[k:, k:] for part in sums))
-        used = Refit(evidence, theta, response, None, theirs, evidence.covariance(at, response, added, sums=theirs))
+        external = evidence.covariance(at, noise.response, noise.variance, weights, theirs)
+        used = Refit(evidence, theta, noise.response, weights, theirs, external)
         bread = block_diagonal(-np.linalg.inv(sums.jacobian[:k, :k]), used.bread)
-        joint = bread @ (sums.outer + sums.noise) @ bread.T
-        gap = used.gap(joint[k:, k:])._replace(joint=joint)
-        return _Found(gap, refit, refit.bread @ refit.sums.noise @ refit.bread.T)
+        if problem.sampling.simple:
+            joint = bread @ (sums.outer + sums.noise) @ bread.T
+            floors = (refit.bread @ refit.sums.noise @ refit.bread.T, refit.spread)
+        else:
+            influence = stacked.influence(point, noise, weights, bread, variance)
+            joint = problem.covariance(influence, self._cohort(binding, weights, k))
+            by_model = moments.influence(refit.theta, glm.Noise(mean, variance), weights, refit.bread, variance)
+            floor = problem.sampling.by_rows.covariance(by_model, self._cohort(binding, weights, 0))
+            floors = (floor, np.zeros_like(floor))
+        return _Found(used.gap(joint[k:, k:])._replace(joint=joint), refit, *floors)
 
     def _noise(self, refit: Refit) -> glm.Noise:
-        problem, (mean, _, variance) = self.problem, self.problem.curves
+        problem, sampling = self.problem, self.problem.sampling
         if problem.cov_type == "auto":
             whiten, pieces = whitening(refit.sums.noise).whiten, refit.evidence.moments.pieces()
-            lengths = [glm.squared_lengths(piece.parts(refit.theta)[0], whiten) for _, piece in pieces]
-            return problem.residuals.noise(variance * np.concatenate(lengths))
+            lengths = np.concatenate([glm.squared_lengths(piece.parts(refit.theta)[0], whiten) for _, piece in pieces])
+            if sampling.weights is not None:
+                lengths *= sampling.weights if sampling.copies is None else sampling.weights / sampling.copies
+            return problem.noise(problem.curves[2] * lengths)
         assert problem.rows.y is not None
-        if problem.cov_type == "sandwich" or problem.population.observed:
-            return glm.Noise(problem.rows.y, 0.0)
-        return glm.Noise(mean, variance)
+        return glm.Noise(problem.rows.y, 0.0) if problem.population.observed else problem.noise()
 
-    def _of_population(self, evidence: Evidence, coef_cov: np.ndarray) -> _Found:
+    def _of_population(self, evidence: Evidence, coef_cov: np.ndarray, binding: Binding | None = None) -> _Found:
         """On the population's rows, whose means and weights move with the coefficients."""
         problem, population = self.problem, self.problem.population
         nuisance, coef, k = problem.nuisance(evidence), problem.internal.coef, len(coef_cov)
         psi = nuisance.psi(coef)
         refit = population.refit(evidence, psi, nuisance.theta, problem.noise_dispersion)
-        slope = population.slope(refit, psi)
+        slope, (axes, root) = population.slope(refit, psi), self._axes
+        carry = np.block([[np.eye(k, k + len(slope))], [slope[:, :k], np.eye(len(slope))]])
         if population.observed:
-            direct = problem.sampling.covariance(glm.influence_of(problem.rows, coef), refit.influence)
+            own = glm.influence_of(problem.rows, coef)
+            direct = Influence.joined(own, refit.influence)
+            joint = problem.covariance(
+                direct._replace(bread=carry @ direct.bread), self._cohort(binding, refit.weights, k)
+            )
             if problem.cov_type == "auto":
-                axes, root = self._axes
-                direct[:k, :k] = axes @ at_least(root.T @ direct[:k, :k] @ root, root.T @ coef_cov @ root) @ axes.T
+                plain, enlarged = (root.T @ cov @ root for cov in (joint[:k, :k], coef_cov))
+                moved = carry[:, :k] @ axes
+                joint += moved @ (at_least(plain, enlarged) - plain) @ moved.T
+            floors = np.zeros((2, len(slope), len(slope)))
         else:
-            direct = block_diagonal(coef_cov, refit.spread)
-        carry = np.block([[np.eye(k, len(direct))], [slope[:, :k], np.eye(len(slope))]])
-        joint, carried = carry @ direct @ carry.T, slope[:, :k] @ self._axes[0]
+            sampling = self._population_sampling
+            misfit = refit.spread if sampling.simple else sampling.covariance(refit.influence)
+            joint, carried = carry @ block_diagonal(coef_cov, misfit) @ carry.T, slope[:, :k] @ axes
+            per_row = problem.noise_dispersion * len(problem.rows.x) / problem.sampling.size
+            floors = np.array([per_row * carried @ carried.T, misfit])
         gap = refit.gap(joint[k:, k:], nuisance.unknowns(slope[:, k:]))._replace(joint=joint)
-        return _Found(gap, refit, problem.noise_dispersion * carried @ carried.T * (not population.observed))
+        return _Found(gap, refit, *floors)
 
     @cached_property
     def _axes(self) -> tuple[np.ndarray, np.ndarray]:
@@ -173,7 +208,7 @@ class GLMGaps:
         return axes @ self.problem.sampling.cautious_covariance(terms, own, fit.dispersion * np.eye(len(axes))) @ axes.T
 
     def _discounted(self, gap: Gap, binding: Binding) -> Gap:
-        if not self.discounts:
+        if not self.discounts or binding.cohort.any():
             return gap
         return gap._replace(allowance=weak_proxy_allowance(gap, binding, self.problem.population.rows.x, self.proxies))
 

@@ -7,9 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from borrowfit._borrowing import as_sources
+from borrowfit._borrowing import Binding, as_sources
 from borrowfit._data import Sample, as_labels, check_choice, find_level, listing, read_names
 from borrowfit._models.glm import Family
+from borrowfit._sampling.sampling import Sampling
 from borrowfit._sources.external import External
 
 
@@ -30,11 +31,9 @@ def check_method(method: Any, cov_type: Any, external: Any, proxies: Any) -> Non
         raise ValueError("method='gr' cannot use reference rows, because they have no responses. Use method='cml'.")
 
 
-def check_design(design: Any, strata: str | None, prevalence: Any, family: Family, external: Any) -> None:
+def check_design(design: Any, prevalence: Any, family: Family, external: Any) -> None:
     check_choice(design, "design", ("random", "case-control"))
     if design == "random":
-        if strata is not None:
-            raise ValueError("strata applies only with design='case-control'. Pass that, or leave strata out.")
         if prevalence is not None:
             raise ValueError(
                 "prevalence applies only with design='case-control'. For a random sample, give it as a source, with "
@@ -46,15 +45,31 @@ def check_design(design: Any, strata: str | None, prevalence: Any, family: Famil
             "design='case-control' needs family='binomial' with the logit link, the one model whose slopes survive "
             f"sampling on the outcome; got {family.name} with the {family.link.name} link."
         )
-    if any(source._study.shared for source in as_sources(external)):
-        raise ValueError(
-            "shared does not apply with design='case-control', because it takes the shared rows to be a random sample "
-            "of the source's. Use a source fitted to other people."
-        )
     if prevalence is not None and _has_reference(external):
         raise ValueError(
             "prevalence describes your population, but the sources' reference rows describe another. Leave one out."
         )
+
+
+def check_sampling(sampling: Sampling, design: str, method: str, cov_type: str) -> None:
+    if design == "case-control" and sampling.weights is not None:
+        raise ValueError(
+            "Weights already undo sampling on the outcome. Give weights, or design='case-control', but not both."
+        )
+    if sampling.simple or sampling.units is None:
+        return
+    if cov_type == "model":
+        raise ValueError(
+            "cov_type='model' takes the rows to be independent and equally likely, which weights, cluster and strata "
+            "deny. Use 'auto' or 'sandwich'. For counts of identical rows, pass frequency and not weights."
+        )
+    if method == "plugin":
+        raise ValueError("method='plugin' is for a simple sample, without weights, cluster or strata. Use 'cml'.")
+
+
+def check_second_phase(binding: Binding, method: str) -> None:
+    if binding.cohort.any() and method == "plugin":
+        raise ValueError("method='plugin' cannot use the cohort that a case-control sample was drawn from. Use 'cml'.")
 
 
 def check_proxies(proxies: tuple[str, ...], modelled: tuple[str, ...], external: tuple[str, ...]) -> None:

@@ -33,8 +33,10 @@ class Population:
     def means(self, psi: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """The population's mean response at each row, and the row's weight w."""
         if self.observed and self.rows.y is not None:
-            return self.rows.y, None
-        return glm.mean_of(self.rows.x, psi[: self.rows.x.shape[1]], self.rows.family, self.rows.offset), None
+            return self.rows.y, self.rows.weights
+        return glm.mean_of(
+            self.rows.x, psi[: self.rows.x.shape[1]], self.rows.family, self.rows.offset
+        ), self.rows.weights
 
     def refit(
         self, evidence: Evidence, psi: np.ndarray, start: np.ndarray | None = None, dispersion: float = 1.0
@@ -51,7 +53,8 @@ class Population:
     def _slope(self, psi: np.ndarray, a: np.ndarray, c: np.ndarray) -> np.ndarray:
         """Σ ∂[w (a μ − c)]/∂ψᵀ."""
         rows = self.rows
-        return a.T @ (rows.x * glm.curves_of(rows.x, psi[: self.width], rows.family, rows.offset, 1.0)[1][:, None])
+        slope = glm.curves_of(rows.x, psi[: self.width], rows.family, rows.offset, 1.0)[1]
+        return a.T @ (rows.x * (slope if rows.weights is None else slope * rows.weights)[:, None])
 
     def shifts(self, columns: slice) -> np.ndarray:
         """How the population's linear predictor moves with these parameters of the selection."""

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from borrowfit._data import Table, as_numbers, listing
-from borrowfit._estimator import normal_quantile
 from borrowfit._models.glm import IDENTITY, Family, mean_of, pieces_of
 from borrowfit._results.results import Results
 
@@ -67,7 +66,7 @@ class FittedGLM(Results):
 
     def predict_ci(self, X: Any, level: float = 0.95) -> pd.DataFrame:
         """Return the mean at each row of X, with its standard error and confidence limits."""
-        quantile = normal_quantile(level)
+        quantile = self._quantile(level, exponentiate=False)
 
         def interval(table: Table) -> tuple[np.ndarray, ...]:
             x = self._design.matrix(table, "F")

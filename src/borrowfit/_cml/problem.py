@@ -10,7 +10,8 @@ import numpy as np
 from borrowfit._borrowing import Binding, Evidence
 from borrowfit._errors import SeparationError
 from borrowfit._models import glm
-from borrowfit._sampling.sampling import Sampling
+from borrowfit._models.influence import Influence
+from borrowfit._sampling.sampling import Cohort, Sampling
 
 from .nuisance import Nuisance
 from .population import Population
@@ -57,7 +58,26 @@ class Problem:
 
     @cached_property
     def internal(self) -> glm.GLMFit:
-        return replace(self._fit, cov=self.residuals.covariance()) if self.cov_type == "auto" else self._fit
+        fit, sampling = self._fit, self.sampling
+        if self.cov_type != "auto" and sampling.units is None and sampling.copies is None:
+            return fit
+        # A survey's errors are those of R's svyglm, whose bread is the expected information.
+        curvature: glm.Curvature = "observed" if self.cov_type == "auto" or sampling.units is None else "expected"
+        influence = glm.influence_of(self.rows, fit.coef, self.noise(), curvature)
+        dispersion = self.residuals.dispersion if self.rows.family.has_dispersion else 1.0
+        return replace(fit, cov=self.covariance(influence), dispersion=dispersion)
+
+    def covariance(self, influence: Influence, cohort: Cohort | None = None) -> np.ndarray:
+        return self.sampling.covariance(influence, cohort, small_sample=self.cov_type == "auto")
+
+    def noise(self, sparseness: np.ndarray | None = None) -> glm.Noise:
+        """Under `cov_type`. `sparseness` is as for `Residuals.noise`."""
+        assert self.rows.y is not None
+        if self.cov_type == "auto":
+            return self.residuals.noise(sparseness)
+        if self.cov_type == "sandwich":
+            return glm.Noise(self.rows.y, 0.0)
+        return glm.Noise(self.residuals.mean, self.noise_dispersion * self.residuals.variance)
 
     @cached_property
     def _fit(self) -> glm.GLMFit:
@@ -65,18 +85,19 @@ class Problem:
 
     @cached_property
     def residuals(self) -> glm.Residuals:
-        return glm.Residuals.of(self.rows, self._fit.coef)
+        return glm.Residuals.of(self.rows, self._fit.coef, self.sampling.copies)
 
     @property
     def noise_dispersion(self) -> float:
         """By which the family's variance is scaled."""
-        return self.residuals.dispersion if self.cov_type == "auto" else self._fit.dispersion
+        counted = self.sampling.copies is not None and self.rows.family.has_dispersion
+        return self.residuals.dispersion if self.cov_type == "auto" or counted else self._fit.dispersion
 
     @cached_property
     def curves(self) -> np.ndarray:
         """The internal fit's mean, slope and variance at the population's rows."""
         rows = self.population.rows
-        return glm.curves_of(rows.x, self.internal.coef, rows.family, rows.offset, self.noise_dispersion)
+        return glm.curves_of(rows.x, self._fit.coef, rows.family, rows.offset, self.noise_dispersion)
 
     def at_start(self, psi: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """`state` at the internal fit."""

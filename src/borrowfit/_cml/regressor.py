@@ -30,8 +30,12 @@ class CMLRegressor(Regressor, CML):
         use Chen and Chen's generalised regression, which needs no `proxies`.
     design : {"random", "case-control"}
         How your rows were sampled. A case-control sample needs the binomial family with the logit link.
+    weights, frequency, cluster : str, optional
+        Columns of sampling weights, whose scale changes nothing; of counts of identical rows; and of groups within
+        which rows may be dependent, such as a centre or a person.
     strata : str, optional
-        The column within whose levels cases and controls were sampled.
+        The column of a survey's strata, within which the clusters are nested. In a case-control sample, that within
+        whose levels cases and controls were sampled.
     prevalence : float or mapping, optional
         The outcome's known prevalence in the population of a case-control sample, by stratum if it has `strata`.
     overlap : mapping, optional

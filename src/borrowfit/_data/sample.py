@@ -128,8 +128,7 @@ def read_response(
     """The complete rows, and the response in them as it stands, with its name."""
     response = formula.response if y is None and formula.response else Factor.of_column("y")
     if y is not None:
-        _refuse_another_order(table.source, y)
-        column = _read_y(y, len(table))
+        column = read_vector(table, y, "y")
         rows = complete_rows(table, (*formula.variables, *also), missing, column)
         column = column if rows.kept is None else column[rows.kept]
     elif formula.response is None:
@@ -146,7 +145,12 @@ def read_response(
     return rows, column, response.name
 
 
-def _refuse_another_order(X: Any, y: Any) -> None:
+def with_rows(table: Table, y: Any, rows: np.ndarray) -> tuple[Table, Column | None]:
+    """These rows, by position, of a table and of any separate response."""
+    return table.take(rows), None if y is None else read_vector(table, y, "y")[rows]
+
+
+def _refuse_another_order(X: Any, y: Any, name: str) -> None:
     """scikit-learn pairs rows by position and pandas by label, and either can be the one that is meant."""
     if not (isinstance(X, pd.DataFrame) and isinstance(y, pd.Series | pd.DataFrame)) or len(X) != len(y):
         return
@@ -155,21 +159,27 @@ def _refuse_another_order(X: Any, y: Any) -> None:
         return
     if theirs.isin(ours).all() and ours.isin(theirs).all():
         raise ValueError(
-            "y has X's index in another order. Pass y.loc[X.index] to pair the rows by label, or y.to_numpy() to pair "
-            "them by position."
+            f"{name} has X's index in another order. Pass {name}.loc[X.index] to pair the rows by label, or "
+            f"{name}.to_numpy() to pair them by position."
         )
 
 
-def _read_y(y: Any, n_rows: int) -> Column:
-    if not (isinstance(y, pd.Series | pd.Categorical) or (is_polars(y) and len(y.shape) == 1)):
-        y = as_array(y)
-    if len(y.shape) == 2 and y.shape[1] == 1:
+def read_vector(table: Table, values: Any, name: str) -> Column:
+    """One value for each row of the table, given apart from it."""
+    if isinstance(values, Labels):
+        return values
+    _refuse_another_order(table.source, values, name)
+    if not (isinstance(values, pd.Series | pd.Categorical) or (is_polars(values) and len(values.shape) == 1)):
+        values = as_array(values)
+    if len(values.shape) == 2 and values.shape[1] == 1 and name == "y":
         message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel() instead."
         warn(message, DataConversionWarning)
-        y = y[:, 0]
-    if y.shape != (n_rows,):
-        raise ValueError(f"y should be a 1d array with a value for each of the {n_rows} rows, but has shape {y.shape}.")
-    return read_column(y, "y")
+        values = values[:, 0]
+    if values.shape != (len(table),):
+        raise ValueError(
+            f"{name} should be a 1d array with a value for each of the {len(table)} rows, but has shape {values.shape}."
+        )
+    return read_column(values, name)
 
 
 def _two_labels(column: Labels, name: str) -> tuple[Any, ...]:

@@ -17,10 +17,10 @@ from borrowfit._borrowing import (
     plain_gap,
     with_dropped_rows,
 )
-from borrowfit._data import Sample
 from borrowfit._native import copied
 from borrowfit._results.borrower import Borrower
 from borrowfit._sampling.sampling import Sampling
+from borrowfit._sampling.scheme import Drawn
 
 from .options import read_bandwidths, read_rule
 from .regressor import KernelRegressor
@@ -90,7 +90,7 @@ class CKRegressor(Borrower, KernelRegressor):
     on_conflict: str = "shrink"
     conflict_level: float = 0.01
 
-    def _fit(self, sample: Sample) -> None:
+    def _fit(self, sample: Drawn) -> None:
         if self.method == "two-step":
             self._fit_two_step(sample, self._constraint(sample, exactly=True))
         elif self.method != "adaptive":
@@ -100,7 +100,7 @@ class CKRegressor(Borrower, KernelRegressor):
         else:
             self._fit_adaptive(sample, self._constraint(sample, exactly=False), self._fit_columns())
 
-    def _constraint(self, sample: Sample, exactly: bool) -> Constraint | None:
+    def _constraint(self, sample: Drawn, exactly: bool) -> Constraint | None:
         allowed = (*sample.formula.variables, *self._reserved_columns())
         foreign = [name for name in self._fit_columns() if name not in allowed]
         # Where the data lack the column too, binding gives the better message.
@@ -127,7 +127,7 @@ class CKRegressor(Borrower, KernelRegressor):
         search = {} if isinstance(self.bandwidth, str) else {"cv": None, "bandwidth_grid": None}
         return {"external": None, "overlap": None, "method": "adaptive", "first_bandwidth": "auto"} | search
 
-    def _fit_two_step(self, sample: Sample, constraint: Constraint | None) -> None:
+    def _fit_two_step(self, sample: Drawn, constraint: Constraint | None) -> None:
         options = {"first_bandwidth": self.first_bandwidth, "bandwidth": self.bandwidth}
         rules = {name: read_rule(value, name) for name, value in options.items()}
         selector, degree = self._prepare(sample, searching=any(rules.values()))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from borrowfit._data import Table
 from borrowfit._errors import BandwidthWarning, EmptyWindowWarning, warn
-from borrowfit._estimator import Regressor, normal_quantile
+from borrowfit._estimator import Regressor, interval_quantile
 from borrowfit._native import all_finite
 from borrowfit._summary import Summary
 
@@ -136,7 +136,7 @@ class FittedKernel(Regressor):
             For that smoothing; b by default.
         """
         self._require_fit()
-        quantile = normal_quantile(level)
+        quantile = interval_quantile(level)
         if not self._has_intervals():
             raise ValueError("kernel='gaussian4' has no intervals. For low bias, use kernel='gaussian' with degree=2.")
         if len(self._model.space) == 1:

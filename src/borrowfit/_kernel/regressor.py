@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from borrowfit._borrowing import Constraint
-from borrowfit._data import CovariateSpec, Sample
+from borrowfit._data import CovariateSpec
 from borrowfit._native import copied
+from borrowfit._sampling.scheme import Drawn
 from borrowfit._sums.kernel_sum import checked_tol
 from borrowfit._sums.kernels import kernel_named
 
@@ -47,6 +48,11 @@ class KernelRegressor(FittedKernel):
         Every prediction is within ``tol * (max y - min y)`` of the exact formula. 0 turns approximation off.
     random_state : int, RandomState or None
         For drawing folds.
+    weights, frequency, cluster : str, optional
+        Columns of sampling weights, whose scale changes nothing; of counts of identical rows; and of groups within
+        which rows may be dependent, such as a centre or a person.
+    strata : str, optional
+        The column of a survey's strata, within which the clusters are nested.
     event : optional
         Which of a response's two labels is the event. It is needed unless they are beyond doubt, as "yes" and "no" are.
     missing : {"raise", "drop"}
@@ -77,15 +83,19 @@ class KernelRegressor(FittedKernel):
     transformer: Any = None
     tol: float = 1e-7
     random_state: Any = 0
+    weights: str | None = None
+    frequency: str | None = None
+    cluster: str | None = None
+    strata: str | None = None
     event: Any = None
     missing: str = "raise"
     n_threads: int | None = None
     progress: bool | str = "auto"
 
-    def _fit(self, sample: Sample) -> None:
+    def _fit(self, sample: Drawn) -> None:
         self._fit_adaptive(sample, None, ())
 
-    def _fit_adaptive(self, sample: Sample, constraint: Constraint | None, external_variables: tuple[str, ...]) -> None:
+    def _fit_adaptive(self, sample: Drawn, constraint: Constraint | None, external_variables: tuple[str, ...]) -> None:
         rule = read_rule(self.bandwidth, "bandwidth")
         selector, degree = self._prepare(sample, searching=rule is not None)
         if rule == "auto":
@@ -104,7 +114,7 @@ class KernelRegressor(FittedKernel):
             fitted = fit_single(selector, *best_smoother(selector, degree or 0, rule == "cv-common"), constraint)
         self._keep(fitted)
 
-    def _prepare(self, sample: Sample, searching: bool) -> tuple[Selector, int | None]:
+    def _prepare(self, sample: Drawn, searching: bool) -> tuple[Selector, int | None]:
         """Check the shared options and embed the rows."""
         kernel, tol = kernel_named(self.kernel), checked_tol(self.tol)
         degree = read_degree(self.degree, kernel)

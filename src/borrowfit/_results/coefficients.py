@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc, ndtr
+from scipy.special import chdtrc, stdtr
 
 from borrowfit._data import listing
 from borrowfit._linalg import scales_of
@@ -21,6 +21,7 @@ class Coefficients:
     coef: np.ndarray
     cov: np.ndarray
     withheld: np.ndarray  # A mask of the terms that have no estimate.
+    freedom: float = np.inf  # Of `cov`, for Student's t.
 
     def by_term(self) -> tuple[np.ndarray, np.ndarray]:
         """The estimates and their covariance, with NaN for a term that is withheld."""
@@ -36,7 +37,9 @@ class Coefficients:
     def test(self, positions: list[int]) -> WaldTest:
         scales = scales_of(self.cov)
         estimate, loadings = self.coef / scales, self.to_terms[positions] * scales
-        statistic = wald_test(estimate, self.cov / np.outer(scales, scales), loadings, np.abs(estimate).max()).statistic
+        statistic = wald_test(
+            estimate, self.cov / np.outer(scales, scales), loadings, np.abs(estimate).max(), freedom=self.freedom
+        ).statistic
         # Every term counts, even one that exact sources pin.
         return WaldTest(statistic, len(positions), float(chdtrc(len(positions), statistic)))
 
@@ -55,10 +58,12 @@ def standard_errors(cov: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum(cov.diagonal(), 0))
 
 
-def wald_columns(estimate: np.ndarray, se: np.ndarray, quantile: float, exponentiate: bool) -> dict[str, np.ndarray]:
+def wald_columns(
+    estimate: np.ndarray, se: np.ndarray, quantile: Any, exponentiate: bool, freedom: Any
+) -> dict[str, np.ndarray]:
     """Standard errors stay on the linear predictor's scale."""
     shown = np.exp if exponentiate else np.asarray
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         z, lower, upper = estimate / se, shown(estimate - quantile * se), shown(estimate + quantile * se)
-        pvalue = 2 * ndtr(-np.abs(z))
+        pvalue = 2 * stdtr(freedom, -np.abs(z))
         return {"estimate": shown(estimate), "se": se, "z": z, "pvalue": pvalue, "lower": lower, "upper": upper}

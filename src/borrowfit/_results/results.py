@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from borrowfit._data import DesignSpec, read_names, read_number
-from borrowfit._estimator import normal_quantile
+from borrowfit._estimator import interval_quantile
 from borrowfit._summary import Summary
 from borrowfit._wald import WaldTest
 
@@ -42,7 +42,7 @@ class Results(Borrower):
         self._require_fit()
         if exponentiate:
             self._check_ratios()
-        return normal_quantile(level)
+        return interval_quantile(level, self._coefficients.freedom)
 
     def summary(self, level: float = 0.95, exponentiate: bool = False) -> pd.DataFrame:
         """Return each term's estimate, Wald test and interval, beside the fit to the internal data alone.
@@ -50,8 +50,11 @@ class Results(Borrower):
         With `exponentiate`, estimates and limits are odds, risk or rate ratios; standard errors stay on the log scale.
         """
         quantile = self._quantile(level, exponentiate)
+        freedom = self._coefficients.freedom
         fits = (self._coefficients.by_term(), self._internal.by_term())
-        columns, alone = (wald_columns(coef, standard_errors(cov), quantile, exponentiate) for coef, cov in fits)
+        columns, alone = (
+            wald_columns(coef, standard_errors(cov), quantile, exponentiate, freedom) for coef, cov in fits
+        )
         columns |= {"internal_estimate": alone["estimate"], "internal_se": alone["se"]}
         with np.errstate(divide="ignore", invalid="ignore"):
             columns["variance_ratio"] = (columns["se"] / alone["se"]) ** 2
@@ -59,6 +62,8 @@ class Results(Borrower):
         notes += self._borrowing_notes()
         if self._withheld:
             notes.append(self._why_withheld(self._withheld))
+        if freedom < np.inf:
+            notes.append(f"Tests and intervals use Student's t on {freedom:g} degrees of freedom.")
         if exponentiate:
             notes.append("Standard errors are on the log scale.")
         return Summary.of(columns, self.params_.index, notes)
@@ -73,7 +78,7 @@ class Results(Borrower):
         row = np.zeros((1, len(self.params_)))
         row[0, self._positions(list(values))] = list(values.values())
         fit = self._coefficients
-        columns = wald_columns(row @ fit.to_terms @ fit.coef, fit.errors_of(row), quantile, exponentiate)
+        columns = wald_columns(row @ fit.to_terms @ fit.coef, fit.errors_of(row), quantile, exponentiate, fit.freedom)
         return pd.Series({name: column[0] for name, column in columns.items()})
 
     def wald_test(self, terms: str | Sequence[str]) -> WaldTest:

@@ -1,29 +1,115 @@
 """From each row's influence on some estimates to their covariance, under the way that the rows were drawn."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from borrowfit._linalg import at_least, block_diagonal, whitening
+from borrowfit._linalg import at_least, whitening
 from borrowfit._models.glm import gram_of, pieces_of, squared_lengths
 from borrowfit._models.influence import Influence, Terms
+
+from .units import Units, totals_by
 
 # Checked by the log-normal case in bench/studies/hard_cases.py.
 _TAIL_FACTOR = 40.0
 _TAILS_SEEN = 100_000  # rows
 
 
+class Cohort(NamedTuple):
+    """The study is a sample of a cohort, in which some quantities are known."""
+
+    chances: np.ndarray  # Each row's, of being sampled from it.
+    known: np.ndarray  # A mask of the estimates that are measured from the cohort's own value.
+
+
 @dataclass(frozen=True, eq=False)
 class Sampling:
-    """Independent rows."""
+    """By default, independent rows that were equally likely to be drawn."""
 
     n_rows: int
+    weights: np.ndarray | None = None  # The people that each row stands for, scaled to a mean of 1.
+    copies: np.ndarray | None = None  # The observations that it stands for, which `weights` include.
+    units: Units | None = None
 
-    def covariance(self, *influences: Influence) -> np.ndarray:
-        """Of all these estimates, one after another."""
-        blocks = (np.vstack([influence.terms(rows).T for influence in influences]).T for rows in pieces_of(self.n_rows))
-        bread = block_diagonal(*(influence.bread for influence in influences))
-        return bread @ sum(map(gram_of, blocks)) @ bread.T
+    @property
+    def clusters(self) -> np.ndarray | None:
+        return None if self.units is None else self.units.clusters
+
+    @property
+    def simple(self) -> bool:
+        """Whether the rows are as good as a simple random sample."""
+        stratified = self.units is not None and self.units.strata is not None
+        return self.weights is None and self.copies is None and self.clusters is None and not stratified
+
+    @property
+    def freedom(self) -> float:
+        """Of a covariance, for Student's t. Infinite without clusters."""
+        return np.inf if self.units is None else self.units.freedom
+
+    @property
+    def size(self) -> float:
+        """The number of observations."""
+        return self.n_rows if self.copies is None else self.copies.sum()
+
+    @property
+    def by_rows(self) -> "Sampling":
+        """With the same weights, but no clusters or strata."""
+        return replace(self, units=None)
+
+    def take(self, rows: np.ndarray) -> "Sampling":
+        """Some of the rows, by position or mask."""
+        weights, copies = (values if values is None else values[rows] for values in (self.weights, self.copies))
+        count = np.count_nonzero(rows) if rows.dtype == bool else len(rows)
+        weights = None if weights is None else weights / weights.mean()
+        return Sampling(int(count), weights, copies, self.units and self.units.take(rows))
+
+    def chances(self, cohort_size: float, weights: np.ndarray | None = None) -> np.ndarray:
+        """Each row's, of being sampled from a cohort that the rows stand for by their own weights, or by these."""
+        weights = self.weights if weights is None else weights
+        assert weights is not None
+        return np.minimum(1, weights.sum() / cohort_size / weights * (1 if self.copies is None else self.copies))
+
+    def covariance(self, influence: Influence, cohort: Cohort | None = None, small_sample: bool = True) -> np.ndarray:
+        """`small_sample` allows for the leverage of clusters."""
+        bread = influence.bread
+        if cohort is None:
+            return bread @ self._meat(influence, None, small_sample) @ bread.T
+        # Drawing the cohort moves its own values as it does the study's, and so leaves their gap alone.
+        if self.clusters is None:
+            second = self._meat(influence, 1 - cohort.chances)
+            first = self.by_rows._meat(influence, cohort.chances)
+        else:
+            second = self.by_rows._meat(influence, 1 - cohort.chances)
+            first = self._meat(influence, None, small_sample) - second
+        unknown = bread * ~cohort.known[:, None]
+        return bread @ second @ bread.T + unknown @ first @ unknown.T
+
+    def _meat(self, influence: Influence, shares: np.ndarray | None, small_sample: bool = False) -> np.ndarray:
+        """The covariance of the terms' sum, of which each row keeps its share."""
+        units, scale = self.units, shares
+        if self.copies is not None:
+            scale = (1 if shares is None else shares) / self.copies
+        if units is None:
+            return np.add(*self._squares(influence, scale))
+        if units.clusters is not None:
+            unseen = 0 if influence.squares is None else influence.squares(scale)[1]
+            return units.clustered_squares(influence, small_sample) + unseen
+        if units.strata is None:
+            return np.add(*self._squares(influence, scale)) * units.corrections[0]
+        roots = np.ones(self.n_rows) if shares is None else np.sqrt(shares)
+        totals = totals_by(units.strata, len(units.counts), lambda rows: influence.terms(rows) * roots[rows, None])
+        corrected = units.corrections[units.strata] * (1 if scale is None else scale)
+        return np.add(*self._squares(influence, corrected)) - units.between_strata(totals)
+
+    def _squares(self, influence: Influence, scale: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        if influence.squares is not None:
+            return influence.squares(scale)
+        parts = (
+            gram_of(influence.terms(rows), scale if scale is None else scale[rows]) for rows in pieces_of(self.n_rows)
+        )
+        squares = np.sum(list(parts), axis=0)
+        return squares, np.zeros_like(squares)
 
     def cautious_covariance(self, terms: Terms, own: np.ndarray, working: np.ndarray) -> np.ndarray:
         """Of a sum: in each direction, the larger of the terms' `own` covariance and a model's, `working`.
@@ -38,7 +124,7 @@ class Sampling:
 
         Where single rows make up much of the `covariance`, the population holds others that are more extreme still.
         """
-        if self.n_rows > _TAILS_SEEN:
+        if self.size > _TAILS_SEEN:
             return np.zeros_like(covariance)
         return _TAIL_FACTOR * self._by_leverage(terms, covariance, 2)
 

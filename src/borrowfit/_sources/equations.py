@@ -69,6 +69,12 @@ class Equations(ABC):
         a, c = self.parts(theta)
         return mu @ a - c.sum(axis=0) if weights is None else (weights * mu) @ a - weights @ c
 
+    def residuals(self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+        """w_j u_j, (n, k)."""
+        a, c = self.parts(theta)
+        u = a * mu[:, None] - c
+        return u if weights is None else np.multiply(u, weights[:, None], out=u)
+
     def tangent(
         self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None
     ) -> tuple[np.ndarray, Callable[[], np.ndarray]]:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from borrowfit._data import parse_formula, read_number
 from borrowfit._models.glm import get_family
+from borrowfit._sampling.scheme import Scheme
 
 from .arguments import read_design, read_mapping
 from .from_fit import summarise_fit
@@ -120,17 +121,27 @@ class External:
         family: str = "gaussian",
         link: str | None = None,
         design: str = "random",
+        weights: str | None = None,
+        frequency: str | None = None,
+        cluster: str | None = None,
+        strata: str | None = None,
         event: Any = None,
         missing: str = "raise",
         **options: Any,
     ) -> Self:
         """Fit the model to individual rows, and keep only its coefficients, their sandwich covariance and the count.
 
-        `event` says which of two labels is modelled, and `missing="drop"` leaves out incomplete rows. Other options,
+        `weights`, `frequency`, `cluster`, `strata`, `event` and `missing` are as for `CMLRegressor`. Other options,
         such as `shared` and `name`, go to `External`.
         """
         _refuse(options, _FITTED, "from_data computes {} from the rows")
-        return cls(**summarise_rows(formula, data, family, link, design, event, missing), **options)
+        if weights is not None and options.get("shared"):
+            raise ValueError(
+                "shared takes the source to be an unweighted cohort. Fit the source to the survey's other rows, and "
+                "pass same_population=True."
+            )
+        scheme = Scheme(weights, frequency, cluster, strata)
+        return cls(**summarise_rows(formula, data, family, link, design, event, missing, scheme), **options)
 
     @classmethod
     def from_fit(cls, result: Any, *, design: str = "random", **options: Any) -> Self:

@@ -1,30 +1,43 @@
 """The arguments of `External` from our own fit to individual rows."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from borrowfit._data import DesignSpec, as_table, offset_of, parse_formula, read_sample
-from borrowfit._models.glm import fit_glm, get_family
+from borrowfit._models.glm import Observations, fit_sample, get_family, influence_of, stable_basis
 from borrowfit._native import using_threads
+from borrowfit._sampling.scheme import Scheme
 
 
 def summarise_rows(
-    formula: str, data: Any, family: str, link: str | None, design: str, event: Any, missing: str
+    formula: str, data: Any, family: str, link: str | None, design: str, event: Any, missing: str, scheme: Scheme
 ) -> dict[str, Any]:
     model, distribution = parse_formula(formula, external=True), get_family(family, link)
     if model.response is None:
         raise ValueError(f"The formula must name the response, as in 'y ~ {formula.lstrip('~ ')}'.")
-    sample = read_sample(model, as_table(data), missing=missing, event=event)
+    if design == "case-control" and (scheme.weights is not None or scheme.strata is not None):
+        raise ValueError(
+            "A case-control source is fitted without weights or strata. With weights that undo the sampling, leave "
+            "design out. For strata, put their column in the formula."
+        )
+    read = partial(read_sample, model, missing=missing, event=event)
+    sample = scheme.draw(as_table(data), None, read, weighs_counts=True)
+    sampling = sample.sampling
     distribution.check_response(sample.y, model.response.name)
     spec = DesignSpec.learn(model, sample.table)
     with using_threads(None):
         x, offset = spec.matrix(sample.table, "F"), offset_of(model, sample.table)
-        fit = fit_glm(x, sample.y, distribution, spec.names, offset=offset, sandwich=True)
-    coef = dict(zip(spec.names, fit.coef, strict=True))
-    counts = counts_of(sample.y, np.ones(len(sample.y)), design)
+        basis = stable_basis(x, spec.names)
+        rows = Observations(basis.columns, sample.y, distribution, offset, sampling.weights)
+        fit = fit_sample(rows, basis, spec.names, sandwich=False)
+        influence = influence_of(rows, fit.coef, curvature="observed" if sampling.units is None else "expected")
+        cov = basis.covariance(sampling.covariance(influence, small_sample=False))
+    coef = dict(zip(spec.names, basis.to_terms @ fit.coef, strict=True))
+    counts = counts_of(sample.y, np.ones(len(sample.y)) if sampling.copies is None else sampling.copies, design)
     fitted = {"formula": formula, "family": family, "link": link, "event": sample.labels and sample.labels[1]}
-    return {"coef": coef, "cov": fit.cov, **fitted, **counts}
+    return {"coef": coef, "cov": cov, **fitted, **counts}
 
 
 def counts_of(y: np.ndarray, frequencies: np.ndarray, design: str) -> dict[str, Any]:

@@ -80,6 +80,9 @@ class ScoreEquations(CompiledEquations):
         alpha, gamma = self.scalars(theta)
         return self.g if self.linear else self.g * alpha[:, None], self.g * gamma[:, None]
 
+    def residuals(self, theta: np.ndarray, mu: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+        return glm.scores(glm.Observations(self.g, mu, self.family, self.offset, weights), theta)
+
     def gradients(self, theta: np.ndarray, direction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         along, (alpha, gamma) = self.g @ direction, self.scalars(theta, 1)
         return self.g * (along * alpha)[:, None], self.g * (along * gamma)[:, None]

@@ -1,12 +1,15 @@
 """Each row's part in a GLM's coefficients."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from borrowfit._models.influence import Influence
+from borrowfit._models.influence import Influence, squared
 
 from .columns import mean_of
+from .noise import Noise
 from .passes import IDENTITY
-from .sums import Observations, row_sums
+from .sums import Curvature, Observations, Score, moment_sums, row_sums
 
 
 def linear_predictor(rows: Observations, coef: np.ndarray) -> np.ndarray:
@@ -20,5 +23,24 @@ def scores(rows: Observations, coef: np.ndarray) -> np.ndarray:
     return rows.x * (residuals if rows.weights is None else residuals * rows.weights)[:, None]
 
 
-def influence_of(rows: Observations, coef: np.ndarray) -> Influence:
-    return Influence(lambda part: scores(rows.part(part), coef), np.linalg.inv(-row_sums(rows, coef).hessian))
+def influence_of(
+    rows: Observations, coef: np.ndarray, noise: Noise | None = None, curvature: Curvature = "observed"
+) -> Influence:
+    """`noise` stands in for the responses."""
+    response, added = noise or (rows.y, 0.0)
+    noisy, family = replace(rows, y=response), rows.family
+    score, variance = [Score(rows.x, family, rows.offset)], np.broadcast_to(added, len(rows.x))
+
+    def squares(scale: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        assert response is not None
+        sums = moment_sums(score, coef, response, squared(rows.weights, scale), variance, None, None)
+        return sums.outer, sums.noise
+
+    def factors(part: slice) -> np.ndarray:
+        some = rows.part(part)
+        eta = linear_predictor(some, coef)
+        information = family.score_weight(eta) * family.link.slope(eta) * (1 if some.weights is None else some.weights)
+        return some.x * np.sqrt(information)[:, None]
+
+    bread = np.linalg.inv(-row_sums(noisy, coef, curvature=curvature).hessian)
+    return Influence(lambda part: scores(noisy.part(part), coef), bread, squares, (factors,))

@@ -33,13 +33,17 @@ class Residuals:
     leverage: np.ndarray
 
     @classmethod
-    def of(cls, rows: Observations, coef: np.ndarray) -> Self:
+    def of(cls, rows: Observations, coef: np.ndarray, copies: np.ndarray | None = None) -> Self:
+        """The leverage is that of each of a row's `copies`."""
         mean, slope, variance = curves_of(rows.x, coef, rows.family, rows.offset, 1.0)
-        variance = np.maximum(variance, np.finfo(float).tiny)
-        weights, (n, k) = slope**2 / variance, rows.x.shape
+        variance, (n, k) = np.maximum(variance, np.finfo(float).tiny), rows.x.shape
+        precision = 1 / variance if rows.weights is None else rows.weights / variance
+        weights = precision * slope**2
         leverage = weights * squared_lengths(rows.x, unit_free_whitener(gram_of(rows.x, weights)))
-        pearson = np.sum((rows.y - mean) ** 2 / variance) / max(n - k, 1)
-        return cls(rows, coef, mean, variance, 1.0 if rows.family.name == "binomial" else pearson, leverage)
+        size = n if copies is None else copies.sum()
+        pearson = precision @ (rows.y - mean) ** 2 / n * size / max(size - k, 1)
+        dispersion = 1.0 if rows.family.name == "binomial" else pearson
+        return cls(rows, coef, mean, variance, dispersion, leverage if copies is None else leverage / copies)
 
     def noise(self, sparseness: np.ndarray | None = None) -> Noise:
         """For `cov_type="auto"`: the residuals, enlarged by what the fit took from them.
@@ -58,9 +62,3 @@ class Residuals:
         rows, (response, variance) = self.rows, self.noise()
         score = Score(rows.x, rows.family, rows.offset)
         return moment_sums([score], self.coef, response, None, np.asarray(variance), None, None)
-
-    def covariance(self) -> np.ndarray:
-        """Of the coefficients."""
-        sums = self.sums()
-        bread = np.linalg.inv(sums.jacobian)
-        return bread @ (sums.outer + sums.noise) @ bread.T

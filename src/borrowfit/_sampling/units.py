@@ -1,0 +1,77 @@
+"""The units that a survey drew, clusters or single rows, and the strata that it drew them in."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from borrowfit._linalg import consecutive, unit_free_whitener
+from borrowfit._models.glm import gram_of, pieces_of
+from borrowfit._models.influence import Influence, Terms
+
+# With more clusters than this, none has enough leverage to matter. It is found from at most about this many rows.
+_MANY_CLUSTERS, _LEVERAGE_ROWS = 200, 20_000
+# A term for a cluster of its own gives it a leverage of 1, and no residual to enlarge.
+_MOST_LEVERAGE = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """The counts are the whole survey's, since a unit whose rows were all left out of an analysis was still drawn."""
+
+    counts: np.ndarray  # The units in each stratum.
+    strata: np.ndarray | None  # Each row's.
+    clusters: np.ndarray | None  # Each row's, numbered across the strata.
+    cluster_strata: np.ndarray
+
+    def take(self, rows: np.ndarray) -> Self:
+        strata, clusters = (codes if codes is None else codes[rows] for codes in (self.strata, self.clusters))
+        return replace(self, strata=strata, clusters=clusters)
+
+    @property
+    def corrections(self) -> np.ndarray:
+        """For each stratum, for having measured its units from their own mean."""
+        return self.counts / (self.counts - 1)
+
+    @property
+    def freedom(self) -> float:
+        if self.clusters is None:
+            return np.inf
+        present = np.flatnonzero(np.bincount(self.clusters))
+        return max(1, len(present) - len(np.unique(self.cluster_strata[present])))
+
+    def between_strata(self, totals: np.ndarray) -> np.ndarray:
+        """The part of the corrected squares that the strata's means explain, from each stratum's total."""
+        return gram_of(totals, 1 / (self.counts - 1))
+
+    def clustered_squares(self, influence: Influence, small_sample: bool) -> np.ndarray:
+        assert self.clusters is not None
+        totals = totals_by(self.clusters, len(self.cluster_strata), influence.terms)
+        if small_sample and len(totals) <= _MANY_CLUSTERS:
+            self._enlarge(totals, influence.factors)
+        squares = gram_of(totals, self.corrections[self.cluster_strata])
+        return squares - self.between_strata(totals_by(self.cluster_strata, len(self.counts), totals.__getitem__))
+
+    def _enlarge(self, totals: np.ndarray, factors: tuple[Terms, ...]) -> None:
+        """Undo how each fit was drawn towards each cluster, after Bell and McCaffrey."""
+        assert self.clusters is not None
+        some = slice(None, None, max(1, len(self.clusters) // _LEVERAGE_ROWS) | 1)
+        codes, blocks = self.clusters[some], [factor(some) for factor in factors]
+        by_cluster = np.split(np.argsort(codes, kind="stable"), np.bincount(codes, minlength=len(totals)).cumsum()[:-1])
+        for block, at in zip(blocks, consecutive(block.shape[1] for block in blocks), strict=True):
+            information = block.T @ block
+            whiten = unit_free_whitener(information)
+            whitened = block @ whiten
+            leverages, axes = np.linalg.eigh(np.array([whitened[rows].T @ whitened[rows] for rows in by_cluster]))
+            along = np.einsum("cj,cjk->ck", totals[:, at] @ whiten, axes)
+            added = along * ((1 - leverages.clip(0, _MOST_LEVERAGE)) ** -0.5 - 1)
+            totals[:, at] += np.einsum("ck,cjk->cj", added, axes) @ whiten.T @ information
+
+
+def totals_by(codes: np.ndarray, count: int, terms: Terms) -> np.ndarray:
+    """The sum of the terms in each of `count` groups."""
+    totals = np.zeros((terms(slice(1)).shape[1], count))
+    for rows in pieces_of(len(codes)):
+        for total, column in zip(totals, terms(rows).T, strict=True):
+            np.add.at(total, codes[rows], column)
+    return totals.T
