@@ -9,6 +9,10 @@ import numpy as np
 
 from borrowfit._linalg import solve_symmetric
 
+# A regression on the gap that rests on f clusters adds about (values / f) to the variance. It counts for half, beside
+# the one from rows, at this many clusters for each value (bench/studies/samples.py).
+_CLUSTERS_PER_VALUE = 100
+
 
 class Unknowns(NamedTuple):
     """Further parameters z that the gap depends on, such as the prevalence behind a case-control sample."""
@@ -37,6 +41,7 @@ class Gap(NamedTuple):
     scale: np.ndarray | None = None  # Of the differences to expect between populations, where S is no guide to them.
     allowance: np.ndarray | float = 0.0  # Added to V, for values that are to count for less.
     freedom: float = np.inf  # Of S.
+    by_rows: np.ndarray | None = None  # What `joint` would be if clustered rows were independent.
 
     @property
     def covariance(self) -> np.ndarray:
@@ -64,15 +69,31 @@ def combine(coef: np.ndarray, gap: Gap, shift: Shift | None = None) -> tuple[np.
     """
     assert gap.joint is not None
     k, unknowns = len(coef), gap.unknowns
-    own, cross = gap.joint[:k, :k], gap.joint[:k, k:]
+    own, cross = gap.joint[:k, :k], _steadied_cross(gap, k)
     difference = gap.difference if shift is None else gap.difference - shift.mean
     gain = solve_symmetric(gap.covariance, cross.T).T
     move, spread = unknowns.step(difference, gap.covariance)
     along = np.vstack([-gain @ unknowns.slope, np.eye(len(move))])
     cov = along @ spread @ along.T
     cov[:k, :k] += own - gain @ cross.T
+    pull = along @ spread @ solve_symmetric(gap.covariance, unknowns.slope).T
+    pull[:k] += gain
     if shift is not None:
-        pull = along @ spread @ solve_symmetric(gap.covariance, unknowns.slope).T
-        pull[:k] += gain
         cov += pull @ shift.covariance @ pull.T
+        pull -= pull @ solve_symmetric(gap.covariance, shift.covariance).T
+    # A steadied gain is judged by the covariance that the clusters show.
+    unused = (gap.joint[:k, k:] - cross) @ pull.T
+    cov[:k] -= unused
+    cov[:, :k] -= unused.T
     return np.concatenate([coef - gain @ difference, unknowns.value]) + along @ move, cov
+
+
+def _steadied_cross(gap: Gap, k: int) -> np.ndarray:
+    """The covariance of the k coefficients with the gap, of which few clusters say too little to set the gain."""
+    assert gap.joint is not None
+    cross = gap.joint[:k, k:]
+    if gap.by_rows is None:
+        return cross
+    by_rows = solve_symmetric(gap.by_rows[k:, k:], gap.by_rows[k:, :k]).T @ gap.joint[k:, k:]
+    share = gap.freedom / (gap.freedom + _CLUSTERS_PER_VALUE * len(gap.own))
+    return share * cross + (1 - share) * by_rows

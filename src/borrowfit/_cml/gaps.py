@@ -130,16 +130,20 @@ class GLMGaps:
         external = evidence.covariance(at, noise.response, noise.variance, weights, theirs)
         used = Refit(evidence, theta, noise.response, weights, theirs, external)
         bread = block_diagonal(-np.linalg.inv(sums.jacobian[:k, :k]), used.bread)
+        by_rows = None
         if problem.sampling.simple:
             joint = bread @ (sums.outer + sums.noise) @ bread.T
             floors = (refit.bread @ refit.sums.noise @ refit.bread.T, refit.spread)
         else:
             influence = stacked.influence(point, noise, weights, bread, variance)
             joint = problem.covariance(influence, self._cohort(binding, weights, k))
+            if problem.sampling.clusters is not None:
+                modelled = stacked.sums(point, mean, weights, variance)
+                by_rows = bread @ (modelled.outer + modelled.noise) @ bread.T
             by_model = moments.influence(refit.theta, glm.Noise(mean, variance), weights, refit.bread, variance)
             floor = problem.sampling.by_rows.covariance(by_model, self._cohort(binding, weights, 0))
             floors = (floor, np.zeros_like(floor))
-        return _Found(used.gap(joint[k:, k:])._replace(joint=joint), refit, *floors)
+        return _Found(used.gap(joint[k:, k:])._replace(joint=joint, by_rows=by_rows), refit, *floors)
 
     def _noise(self, refit: Refit) -> glm.Noise:
         problem, sampling = self.problem, self.problem.sampling
@@ -160,12 +164,13 @@ class GLMGaps:
         refit = population.refit(evidence, psi, nuisance.theta, problem.noise_dispersion)
         slope, (axes, root) = population.slope(refit, psi), self._axes
         carry = np.block([[np.eye(k, k + len(slope))], [slope[:, :k], np.eye(len(slope))]])
+        clustered = problem.sampling.clusters is not None
         if population.observed:
             own = glm.influence_of(problem.rows, coef)
             direct = Influence.joined(own, refit.influence)
-            joint = problem.covariance(
-                direct._replace(bread=carry @ direct.bread), self._cohort(binding, refit.weights, k)
-            )
+            direct, cohort = direct._replace(bread=carry @ direct.bread), self._cohort(binding, refit.weights, k)
+            joint = problem.covariance(direct, cohort)
+            by_rows = problem.sampling.by_rows.covariance(direct, cohort) if clustered else None
             if problem.cov_type == "auto":
                 plain, enlarged = (root.T @ cov @ root for cov in (joint[:k, :k], coef_cov))
                 moved = carry[:, :k] @ axes
@@ -176,8 +181,10 @@ class GLMGaps:
             misfit = refit.spread if sampling.simple else sampling.covariance(refit.influence)
             joint, carried = carry @ block_diagonal(coef_cov, misfit) @ carry.T, slope[:, :k] @ axes
             per_row = problem.noise_dispersion * len(problem.rows.x) / problem.sampling.size
-            floors = np.array([per_row * carried @ carried.T, misfit])
-        gap = refit.gap(joint[k:, k:], nuisance.unknowns(slope[:, k:]))._replace(joint=joint)
+            floors, by_rows = np.array([per_row * carried @ carried.T, misfit]), None
+            if clustered:
+                by_rows = carry @ block_diagonal(per_row * axes @ axes.T, refit.spread) @ carry.T
+        gap = refit.gap(joint[k:, k:], nuisance.unknowns(slope[:, k:]))._replace(joint=joint, by_rows=by_rows)
         return _Found(gap, refit, *floors)
 
     @cached_property
