@@ -43,5 +43,7 @@ def test_a_cohorts_coefficients_do_what_calibrating_to_its_rows_does(options, me
     model = bf.CMLRegressor("y ~ x + z + marker", family="binomial", external=cohort, method=method, **options)
     model.fit(pd.DataFrame(case["rows"]))
     assert_allclose(model.summary().se[["x", "z"]], case["calibrated"]["se"][1:3], rtol=0.1)
-    assert (abs(model.params_ - case["calibrated"]["coef"]) < 0.5 * model.summary().se).all()
+    # The case-control likelihood is another estimator than the weighted one, and they differ by chance.
+    limit = 0.2 if "weights" in options else 1
+    assert (abs(model.params_ - case["calibrated"]["coef"]) < limit * model.summary().se).all()
     assert (model.summary().se > case["whole"]["se"]).all()

@@ -10,15 +10,16 @@ from pandas.testing import assert_frame_equal
 from scipy import linalg, stats
 
 import borrowfit as bf
+from borrowfit._models.glm import noise
 from borrowfit._sampling import scheme
 
 
 def people(n, seed=0):
     rng = np.random.default_rng(seed)
-    x, z, noise = rng.normal(size=(3, n))
-    rows = pd.DataFrame({"x": x, "z": z + x / 2, "y": x + z + noise, "w": rng.uniform(1, 5, n)})
+    x, z, error = rng.normal(size=(3, n))
+    rows = pd.DataFrame({"x": x, "z": z + x / 2, "y": x + z + error, "w": rng.uniform(1, 5, n)})
     return rows.assign(
-        ill=1 * (rows.y + 2 * noise > 1), k=rng.integers(0, 4, n), centre=np.arange(n) % 12, half=np.arange(n) % 2
+        ill=1 * (rows.y + 2 * error > 1), k=rng.integers(0, 4, n), centre=np.arange(n) % 12, half=np.arange(n) % 2
     )
 
 
@@ -93,10 +94,12 @@ def test_few_clusters_get_the_leverage_correction_and_t():
     model = bf.CMLRegressor("y ~ x", cluster="centre").fit(ROWS)
     x = np.column_stack([np.ones(240), ROWS.x])
     bread, residuals = np.linalg.inv(x.T @ x), (ROWS.y - model.predict(ROWS)).to_numpy()
-    totals = []
+    leverages, totals = np.einsum("ij,jk,ik->i", x, bread, x), []
+    rowwise = x.T * leverages * (residuals @ residuals / 238) @ x
+    residuals = residuals / (1 - leverages) ** (noise._LEVERAGE_POWER / 2)
     for at in ROWS.groupby("centre").indices.values():
         totals.append(x[at].T @ np.linalg.solve(linalg.sqrtm(np.eye(20) - x[at] @ bread @ x[at].T), residuals[at]))
-    assert_allclose(model.cov_, bread @ (12 * np.cov(np.transpose(totals))) @ bread, rtol=1e-6)
+    assert_allclose(model.cov_, bread @ (12 * np.cov(np.transpose(totals)) + rowwise) @ bread, rtol=1e-6)
     table = model.summary()
     assert_allclose(table.upper - table.estimate, stats.t.ppf(0.975, 11) * table.se)
     assert_allclose(table.pvalue, 2 * stats.t.sf(abs(table.estimate / table.se), 11))

@@ -101,6 +101,8 @@ class CML(FittedGLM):
     def _bound(self, problem: Problem, sample: Drawn, policy: ConflictPolicy) -> tuple[Problem, Binding | None]:
         known = options.known_prevalence(self.prevalence, self.strata, sample)
         binding = bind(self.external, sample, self.overlap, known)
+        if binding is not None:
+            binding = replace(binding, n_rows=int(sample.sampling.size))
         if self.method != "gr":
             self._check_proxies(sample, problem.rows.offset)
         if binding is not None and binding.reference is not None:

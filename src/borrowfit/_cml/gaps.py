@@ -140,7 +140,8 @@ class GLMGaps:
             if problem.sampling.clusters is not None:
                 modelled = stacked.sums(point, mean, weights, variance)
                 by_rows = bread @ (modelled.outer + modelled.noise) @ bread.T
-            by_model = moments.influence(refit.theta, glm.Noise(mean, variance), weights, refit.bread, variance)
+            expected = glm.Noise(mean, variance * problem.residuals.reweighting)
+            by_model = moments.influence(refit.theta, expected, weights, refit.bread, variance)
             floor = problem.sampling.by_rows.covariance(by_model, self._cohort(binding, weights, 0))
             floors = (floor, np.zeros_like(floor))
         return _Found(used.gap(joint[k:, k:])._replace(joint=joint, by_rows=by_rows), refit, *floors)

@@ -31,6 +31,7 @@ class Residuals:
     variance: np.ndarray  # The family's, at unit dispersion.
     dispersion: float  # Pearson's, also for counts.
     leverage: np.ndarray
+    reweighting: np.ndarray | float  # Turns a row's weight into the one that goes with the family's variance.
 
     @classmethod
     def of(cls, rows: Observations, coef: np.ndarray, copies: np.ndarray | None = None) -> Self:
@@ -43,7 +44,8 @@ class Residuals:
         size = n if copies is None else copies.sum()
         pearson = precision @ (rows.y - mean) ** 2 / n * size / max(size - k, 1)
         dispersion = 1.0 if rows.family.name == "binomial" else pearson
-        return cls(rows, coef, mean, variance, dispersion, leverage if copies is None else leverage / copies)
+        leverage = leverage if copies is None else leverage / copies
+        return cls(rows, coef, mean, variance, dispersion, leverage, _reweighting(rows, mean, copies))
 
     def noise(self, sparseness: np.ndarray | None = None) -> Noise:
         """For `cov_type="auto"`: the residuals, enlarged by what the fit took from them.
@@ -52,13 +54,24 @@ class Residuals:
         `sparseness` is each row's leverage in any other model that is fitted to them.
         """
         sparseness = self.leverage if sparseness is None else np.maximum(self.leverage, sparseness)
+        sparseness, variance = np.minimum(1, sparseness * self.reweighting), self.variance * self.reweighting
         modelled = 0.0 if self.rows.family.has_dispersion else np.minimum(1, _PRIOR_EVENTS * sparseness / self.variance)
         enlarged = np.sqrt((1 - modelled) / np.maximum(1 - self.leverage, 1e-6) ** _LEVERAGE_POWER)
         share = modelled + (1 - modelled) * sparseness
-        return Noise(self.mean + enlarged * (self.rows.y - self.mean), share * self.dispersion * self.variance)
+        return Noise(self.mean + enlarged * (self.rows.y - self.mean), share * self.dispersion * variance)
 
     def sums(self) -> MomentSums:
         """Of the likelihood's score, under `noise`."""
         rows, (response, variance) = self.rows, self.noise()
         score = Score(rows.x, rows.family, rows.offset)
         return moment_sums([score], self.coef, response, None, np.asarray(variance), None, None)
+
+
+def _reweighting(rows: Observations, mean: np.ndarray, copies: np.ndarray | None) -> np.ndarray | float:
+    """Where cases were likelier to be drawn, a heavy control would have weighed less had it been a case."""
+    y = rows.y
+    if rows.weights is None or rows.family.name != "binomial" or y is None or y.min() == y.max():
+        return 1.0
+    counts = np.ones(len(y)) if copies is None else copies
+    case, control = (rows.weights @ part / (counts @ part) for part in (y, 1 - y))
+    return (case + mean * (control - case)) / (control + y * (case - control))
