@@ -24,7 +24,9 @@ def people(rng: np.random.Generator, n: int, family: str, centres: np.ndarray | 
     marker = 0.3 * x + rng.normal(size=n)
     eta = 0.5 * x + 0.3 * z + 0.5 * marker + 0.5 * effect
     y = eta + rng.normal(size=n) if family == "gaussian" else 1 * (rng.logistic(size=n) < eta - 2)
-    return pd.DataFrame({"x": x, "z": z, "marker": marker, "y": y, "centre": centres})
+    return pd.DataFrame(
+        {"x": x, "z": z, "marker": marker, "rough": marker + rng.normal(size=n), "y": y, "centre": centres}
+    )
 
 
 def _sampled(rng: np.random.Generator, rows: pd.DataFrame, chances: np.ndarray) -> pd.DataFrame:
@@ -59,6 +61,7 @@ class Case(NamedTuple):
     options: dict
     family: str = "binomial"
     nested: bool = False  # Whether the study is drawn from the source's own people.
+    theirs: str = THEIRS
 
 
 _DESIGNS = {
@@ -68,7 +71,17 @@ _DESIGNS = {
     "12 clusters": (functools.partial(clustered, 12, False), {"cluster": "centre"}),
     "15 strata of 2 clusters, weighted": (survey, {"weights": "w", "cluster": "centre", "strata": "stratum"}),
 }
-CASES = {f"{name}, {family}": Case(*design, family) for name, design in _DESIGNS.items() for family in ("gaussian", "binomial")}
+CASES = {
+    f"{name}, {family}": Case(*design, family)
+    for name, design in _DESIGNS.items()
+    for family in ("gaussian", "binomial")
+}
+CASES["30 clusters, a proxy"] = Case(
+    _DESIGNS["30 clusters"][0], {"cluster": "centre", "proxies": ["rough"]}, theirs="y ~ x + z + rough"
+)
+CASES["informative weights, a proxy"] = Case(
+    informative, {"weights": "w", "proxies": ["rough"]}, theirs="y ~ x + z + rough"
+)
 CASES["case-cohort"] = Case(case_cohort, {"weights": "w"}, nested=True)
 CASES["case-control in a cohort"] = Case(case_control, {"design": "case-control"}, nested=True)
 
@@ -76,7 +89,7 @@ CASES["case-control in a cohort"] = Case(case_control, {"design": "case-control"
 def _trial(rng: np.random.Generator, case: Case, truth: pd.Series, same_population: bool) -> np.ndarray:
     others = people(rng, COHORT if case.nested else 20_000, case.family)
     told = {"shared": "all"} if case.nested else {"same_population": same_population}
-    source = bf.External.from_data(THEIRS, others, family=case.family, **told)
+    source = bf.External.from_data(case.theirs, others, family=case.family, **told)
     model = bf.CMLRegressor(OURS, family=case.family, external=source, **case.options)
     fit = model.fit(case.draw(rng, others if case.nested else case.family)).summary()
     whole = bf.CMLRegressor(OURS, family=case.family).fit(others).summary().se if case.nested else np.nan * truth

@@ -25,7 +25,7 @@ def test_a_fit_and_a_source_are_those_of_svyglm(case):
     assert_allclose(source.se, case["se"], rtol=1e-6)
 
 
-@pytest.mark.parametrize("column, blank", [("w", 0.0), ("normal", np.nan)])
+@pytest.mark.parametrize(("column", "blank"), [("w", 0.0), ("normal", np.nan)])
 def test_a_part_of_a_survey_keeps_the_clusters_that_it_misses(column, blank):
     rows = ROWS.assign(**{column: ROWS[column].where(ROWS.x > 0.7, blank)})
     options = {"weights": "w", "cluster": "psu", "strata": "stratum", "missing": "drop"}

@@ -120,7 +120,7 @@ def _shared(**options):
 
 
 @pytest.mark.parametrize(
-    "options, changes, message",
+    ("options", "changes", "message"),
     [
         ({"weights": "w"}, {"w": ROWS.w - 2}, "negative in"),
         ({"weights": "w", "missing": "drop"}, {"w": ROWS.w.shift()}, "missing or infinite in 1 row"),

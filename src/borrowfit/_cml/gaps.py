@@ -30,6 +30,8 @@ from .proxies import weak_proxy_allowance
 _UNSEEN_SCALE = 1 / 8
 # In squared standard errors: what is left by the solvers' tolerances.
 _ROUNDING = 1e-8
+# This many clusters set the gain without help from `Gap.by_rows`.
+_PLENTY = 10_000
 
 
 class _Found(NamedTuple):
@@ -137,7 +139,7 @@ class GLMGaps:
         else:
             influence = stacked.influence(point, noise, weights, bread, variance)
             joint = problem.covariance(influence, self._cohort(binding, weights, k))
-            if problem.sampling.clusters is not None:
+            if problem.sampling.freedom < _PLENTY:
                 modelled = stacked.sums(point, mean, weights, variance)
                 by_rows = bread @ (modelled.outer + modelled.noise) @ bread.T
             expected = glm.Noise(mean, variance * problem.residuals.reweighting)
@@ -165,7 +167,7 @@ class GLMGaps:
         refit = population.refit(evidence, psi, nuisance.theta, problem.noise_dispersion)
         slope, (axes, root) = population.slope(refit, psi), self._axes
         carry = np.block([[np.eye(k, k + len(slope))], [slope[:, :k], np.eye(len(slope))]])
-        clustered = problem.sampling.clusters is not None
+        clustered = problem.sampling.freedom < _PLENTY
         if population.observed:
             own = glm.influence_of(problem.rows, coef)
             direct = Influence.joined(own, refit.influence)

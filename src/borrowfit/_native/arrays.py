@@ -49,3 +49,8 @@ def copied(values: np.ndarray) -> np.ndarray:
     if values.ndim == 1 or values.flags.c_contiguous:
         return stacked([values.reshape(-1)], values.size, "C").reshape(values.shape)
     return stacked(values.T, len(values), "C")
+
+
+def add_by_group(groups: np.ndarray, rows: np.ndarray, totals: np.ndarray) -> None:
+    """Add each row to its group's row of `totals`."""
+    sweeps.add_by_group(np.ascontiguousarray(groups, np.intp), rows, totals)

@@ -8,6 +8,7 @@ from borrowfit._native.simd cimport prefetch
 cdef enum:
     CHUNK = 4096
     WAYS = 16  # separate sums, which the compiler turns into vectors
+    AHEAD = 24  # rows, about the time that memory takes to answer
 
 cdef struct Column:
     const double* values
@@ -72,3 +73,17 @@ def copy(list columns, double[:, :] out, const double[::1] centres, const double
                 )
     finally:
         PyMem_Free(sources)
+
+
+def add_by_group(const Py_ssize_t[::1] groups, const double[:, :] rows, double[:, ::1] totals):
+    cdef Py_ssize_t i, j, n = rows.shape[0], width = rows.shape[1], step = rows.strides[1] // 8
+    cdef double* total
+    cdef const double* row
+    with nogil:
+        for i in range(n):
+            total, row = &totals[groups[min(i + AHEAD, n - 1)], 0], &rows[i, 0]
+            prefetch(total)
+            prefetch(total + width - 1)
+            total = &totals[groups[i], 0]
+            for j in range(width):
+                total[j] += row[j * step]

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from borrowfit._data import Sample, Table, as_labels, as_numbers, column_name, listing
+from borrowfit._data import Sample, Table, as_numbers, column_name, listing
+from borrowfit._data.columns import Labels
 from borrowfit._data.sample import read_vector, with_rows
 
 from .sampling import Sampling
@@ -96,7 +98,7 @@ class Scheme(NamedTuple):
         return counts
 
     def _units(self, table: Table, counts: np.ndarray | None) -> Units:
-        strata, names = (None, ("",)) if self.strata is None else _codes(table, self.strata, "strata")
+        strata, names = (None, np.array([""])) if self.strata is None else _codes(table, self.strata, "strata")
         clusters, cluster_strata = None, np.empty(0, np.intp)
         if self.cluster is None:
             total = len(table) if counts is None else counts.sum()
@@ -106,8 +108,8 @@ class Scheme(NamedTuple):
             cluster_strata = np.zeros(len(labels), np.intp)
             if strata is not None:
                 # Surveys number the clusters afresh in each stratum.
-                nested = as_labels(strata * len(labels) + clusters)
-                clusters, cluster_strata = nested.codes, np.array(nested.levels) // len(labels)
+                clusters, pairs = _numbered(strata * len(labels) + clusters)
+                cluster_strata = pairs // len(labels)
             sizes = np.bincount(cluster_strata)
         unit = "row" if self.cluster is None else "cluster"
         if strata is None and sizes[0] < 2:
@@ -115,7 +117,7 @@ class Scheme(NamedTuple):
                 f"There is only one {unit} (n_samples=1), which says nothing of how others would differ. "
                 "Check the column, or leave the option out."
             )
-        if lonely := [name for name, size in zip(names, sizes, strict=True) if size < 2]:
+        if lonely := names[sizes < 2].tolist():
             raise ValueError(
                 f"In strata={self.strata!r}, the stratum {listing(lonely)} has only one {unit}, which gives no "
                 "variance. Merge it with a similar stratum. To analyse a part of a survey, keep all its rows and give "
@@ -158,11 +160,20 @@ def _checked(column: Any, what: str) -> np.ndarray:
     return values
 
 
-def _codes(table: Table, name: str, option: str) -> tuple[np.ndarray, tuple[Any, ...]]:
-    column = as_labels(table.column(name))
-    if count := np.count_nonzero(column.codes < 0):
+def _codes(table: Table, name: str, option: str) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's group, numbered from 0, and the groups' labels."""
+    column = table.column(name)
+    values = column.codes if isinstance(column, Labels) else column
+    if count := np.count_nonzero(values < 0 if isinstance(column, Labels) else pd.isna(values)):
         raise ValueError(f"{option}={name!r} is missing in {count} row(s). Fill it in, or remove those rows.")
-    present = np.bincount(column.codes, minlength=len(column.levels)) > 0
-    if present.all():
-        return column.codes, column.levels
-    return (present.cumsum() - 1)[column.codes], column.observed()
+    codes, labels = _numbered(values)
+    return codes, np.array(column.levels, object)[labels] if isinstance(column, Labels) else labels
+
+
+def _numbered(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Small whole numbers need no hashing, which would take half the time of a fit."""
+    if values.dtype.kind not in "iu" or values.min() < 0 or values.max() > 4 * len(values):
+        return pd.factorize(values)
+    present = np.zeros(int(values.max()) + 1, bool)
+    present[values] = True
+    return (present.cumsum() - 1)[values], np.flatnonzero(present)

@@ -1,6 +1,7 @@
 """The units that a survey drew, clusters or single rows, and the strata that it drew them in."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from borrowfit._linalg import consecutive, unit_free_whitener
 from borrowfit._models.glm import gram_of, pieces_of
 from borrowfit._models.influence import Influence, Terms
+from borrowfit._native import add_by_group
 
 # With more clusters than this, none has enough leverage to matter. It is found from at most about this many rows.
 _MANY_CLUSTERS, _LEVERAGE_ROWS = 200, 20_000
@@ -33,12 +35,12 @@ class Units:
         """For each stratum, for having measured its units from their own mean."""
         return self.counts / (self.counts - 1)
 
-    @property
+    @cached_property
     def freedom(self) -> float:
         if self.clusters is None:
             return np.inf
         present = np.flatnonzero(np.bincount(self.clusters))
-        return max(1, len(present) - len(np.unique(self.cluster_strata[present])))
+        return max(1, len(present) - np.count_nonzero(np.bincount(self.cluster_strata[present])))
 
     def between_strata(self, totals: np.ndarray) -> np.ndarray:
         """The part of the corrected squares that the strata's means explain, from each stratum's total."""
@@ -70,8 +72,7 @@ class Units:
 
 def totals_by(codes: np.ndarray, count: int, terms: Terms) -> np.ndarray:
     """The sum of the terms in each of `count` groups."""
-    totals = np.zeros((terms(slice(1)).shape[1], count))
+    totals = np.zeros((count, terms(slice(1)).shape[1]))
     for rows in pieces_of(len(codes)):
-        for total, column in zip(totals, terms(rows).T, strict=True):
-            np.add.at(total, codes[rows], column)
-    return totals.T
+        add_by_group(codes[rows], terms(rows), totals)
+    return totals
