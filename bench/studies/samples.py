@@ -83,11 +83,13 @@ CASES["informative weights, a proxy"] = Case(
     informative, {"weights": "w", "proxies": ["rough"]}, theirs="y ~ x + z + rough"
 )
 CASES["case-cohort"] = Case(case_cohort, {"weights": "w"}, nested=True)
+CASES["case-cohort, 30 clusters"] = Case(case_cohort, {"weights": "w", "cluster": "centre"}, nested=True)
 CASES["case-control in a cohort"] = Case(case_control, {"design": "case-control"}, nested=True)
 
 
 def _trial(rng: np.random.Generator, case: Case, truth: pd.Series, same_population: bool) -> np.ndarray:
-    others = people(rng, COHORT if case.nested else 20_000, case.family)
+    centres = np.arange(COHORT) % 30 if case.nested and "cluster" in case.options else None
+    others = people(rng, COHORT if case.nested else 20_000, case.family, centres)
     told = {"shared": "all"} if case.nested else {"same_population": same_population}
     source = bf.External.from_data(case.theirs, others, family=case.family, **told)
     model = bf.CMLRegressor(OURS, family=case.family, external=source, **case.options)

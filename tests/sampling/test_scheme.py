@@ -145,3 +145,15 @@ def test_bad_designs_are_refused_and_leave_the_earlier_fit(options, changes, mes
         model.set_params(**options).fit(rows)
     assert model.params_.equals(before)
     assert_frame_equal(rows, given)
+
+
+@pytest.mark.parametrize("options", [{"weights": "w"}, {"design": "case-control"}])
+@pytest.mark.parametrize("seed", range(4))
+def test_clusters_in_a_second_phase_never_shorten_the_errors(options, seed):
+    cohort = people(3000, seed)
+    chances = np.where(cohort.ill, 0.4, 0.08)
+    rows = cohort.assign(w=1 / chances)[np.random.default_rng(seed).random(3000) < chances]
+    source = bf.External.from_data("ill ~ x", cohort, family="binomial", shared="all")
+    model = bf.CMLRegressor("ill ~ x + z", family="binomial", external=source, **options)
+    independent = model.fit(rows).summary().se
+    assert (model.set_params(cluster="centre").fit(rows).summary().se > 0.99 * independent).all()

@@ -138,8 +138,11 @@ class GLMGaps:
             floors = (refit.bread @ refit.sums.noise @ refit.bread.T, refit.spread)
         else:
             influence = stacked.influence(point, noise, weights, bread, variance)
-            joint = problem.covariance(influence, self._cohort(binding, weights, k))
-            if problem.sampling.freedom < _PLENTY:
+            cohort, few = self._cohort(binding, weights, k), problem.sampling.freedom < _PLENTY
+            joint = problem.covariance(influence, cohort)
+            if few and cohort is not None:
+                by_rows = problem.sampling.by_rows.covariance(influence, cohort)
+            elif few:
                 modelled = stacked.sums(point, mean, weights, variance)
                 by_rows = bread @ (modelled.outer + modelled.noise) @ bread.T
             expected = glm.Noise(mean, variance * problem.residuals.reweighting)

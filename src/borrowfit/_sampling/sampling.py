@@ -76,12 +76,11 @@ class Sampling:
         if cohort is None:
             return bread @ self._meat(influence, None, small_sample) @ bread.T
         # Drawing the cohort moves its own values as it does the study's, and so leaves their gap alone.
-        if self.clusters is None:
-            second = self._meat(influence, 1 - cohort.chances)
-            first = self.by_rows._meat(influence, cohort.chances)
-        else:
-            second = self.by_rows._meat(influence, 1 - cohort.chances)
-            first = self._meat(influence, None, small_sample) - second
+        drawn = self if self.clusters is None else self.by_rows
+        second, first = drawn._meat(influence, 1 - cohort.chances), self.by_rows._meat(influence, cohort.chances)
+        if self.clusters is not None:
+            # The difference of two estimates can fall below what independent rows would give, and even below zero.
+            first = at_least(first, self._meat(influence, None, small_sample) - second)
         unknown = bread * ~cohort.known[:, None]
         return bread @ second @ bread.T + unknown @ first @ unknown.T
 
