@@ -40,7 +40,7 @@ class Units:
         if self.clusters is None:
             return np.inf
         present = np.flatnonzero(np.bincount(self.clusters))
-        return max(1, len(present) - np.count_nonzero(np.bincount(self.cluster_strata[present])))
+        return max(1, len(present) - int(np.count_nonzero(np.bincount(self.cluster_strata[present]))))
 
     def between_strata(self, totals: np.ndarray) -> np.ndarray:
         """The part of the corrected squares that the strata's means explain, from each stratum's total."""
