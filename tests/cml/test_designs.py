@@ -193,8 +193,8 @@ def test_conflicts():
         assert model(source(THETA + np.array([0, 0.7, 0]))).fit(CASES).released_ == [("external", "x")]
     with pytest.raises(bf.ConflictError):
         model(source(), prevalence=0.02, on_conflict="raise").fit(CASES)
-    with pytest.raises(ValueError, match="shared does not apply"):
-        model(source(n=5000, shared="all")).fit(CASES)
+    with pytest.raises(ValueError, match="Pass shared='all'"):
+        model(source(n=5000, shared=100)).fit(CASES)
 
 
 @pytest.mark.parametrize(("strata", "method"), [(None, "gr"), ("s", "cml")])

@@ -238,7 +238,7 @@ def test_an_external_variable_outside_the_model_must_be_declared(study, registry
         ({"method": "el"}, "method must be"),
         ({"method": "gr", "proxies": ["bmi"]}, "does not apply"),
         ({"design": "cohort"}, "design must be"),
-        ({"strata": "sex"}, "only with design"),
+        ({"strata": "sex", "cov_type": "model"}, "independent and equally likely"),
         ({"prevalence": 0.1}, "only with design"),
         ({"design": "case-control", "link": "probit"}, "logit link"),
         ({"design": "case-control", "prevalence": 12}, "between 0 and 1"),
