@@ -36,6 +36,27 @@ def test_labels_beyond_doubt_in_any_order(labels, order):
     assert f"The event is diabetes = {labels[1]!r}" in str(model.summary())
 
 
+@pytest.mark.parametrize(
+    "labels",
+    [
+        *(("No", other) for other in ("", "?", "NA", "don't know", "Refused", "No diabetes")),
+        ("not disease-free", "disease-free"),
+        ("not living", "living"),
+        ("control", "no disease"),
+        ("negative", "not done"),
+        ("healthy", "recovered"),
+    ],
+)
+def test_a_good_state_an_absence_or_no_answer_is_not_taken_for_the_event(labels):
+    with pytest.raises(ValueError, match="Say which is the event"):
+        bf.CMLRegressor(FORMULA, family="binomial").fit(labelled(*labels))
+
+
+@pytest.mark.parametrize("labels", [("healthy", "not healthy"), ("0.0", "1.0"), ("control", "nodule")])
+def test_labels_that_only_resemble_those(labels):
+    assert bf.CMLRegressor(FORMULA, family="binomial").fit(labelled(*labels)).response_labels_ == labels
+
+
 def test_an_enums_order_says_nothing():
     rows = pl.DataFrame(labelled("no", "yes").to_dict("list")).cast({"diabetes": pl.Enum(["yes", "no"])})
     np.testing.assert_allclose(bf.CMLRegressor(FORMULA, family="binomial").fit(rows).params_, CODED.params_)

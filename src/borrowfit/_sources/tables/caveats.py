@@ -5,7 +5,7 @@ import warnings
 
 from borrowfit._data import Formula, listing
 
-from .headers import STANDARDIZED, is_adjusted, is_crude, unknown_words
+from .headers import STANDARDIZED, is_adjusted, is_crude, level_of, unknown_words
 from .layout import Layout
 from .rows import Row
 from .text import fold, words
@@ -17,17 +17,19 @@ _OTHER_UNITS = re.compile(
     r"|\bper[- ](?!1[- ]|1[,0]{3})(\d|two|five|ten\b|log|ln\b|natural|doubling|decade|(quart|quint|tert|dec)ile)"
     r"|\b([2-9]|\d\d+)[- ][\w/]+ (increase|increment)|\bdoubling|fold (increase|higher)|\b(log\d*|ln)[- ](unit|transf)"
     rf"|\bper [\w -]*(decrease|lower)\b|z.?scored|marginal.effect|dy/dx|{STANDARDIZED}"
+    rf"|\b(divided|multiplied|(re)?scaled) (by|to) (\d|two|ten\b|(its |their |the |one )?{_SPREADS})|\bin decades"
+    r"|\bz[- ]?transf|\b(were|was) (re)?scaled|\b1 ?/ ?a?(or|rr)\b"
 )
 _SAS = re.compile(r"pr ?> ?chi|probchisq|waldchisq|classval")
 _OTHER_CODING = re.compile(r"\b(effect|sum|deviation|helmert)s?[- ](cod(ing|ed)|contrasts?)|floating absolute")
+_OWN_MODELS = re.compile(r"\b(each|every) (variable|predictor|covariate|factor|row)\b.*\b(separate|own)\b.*model")
+_SUBMODEL = re.compile(r"(model|step) (\d+|[ivx]+|[a-f])\b|(wo)?men$|(fe)?males?$")
 _OTHER_EVENT = re.compile(r"probability modell?ed is \w+ ?= ?['\"]?(0|no)\b")
 
 
 def check_wording(layout: Layout, rows: list[Row], formula: Formula, response: str, *, chosen: bool) -> None:
     """`chosen` says that the user named the column, and so has read its header."""
-    remarks = [row for row in rows if row.kind in ("heading", "note") or not row.printed]
-    notes = [*layout.notes, *(text for row in remarks for text in (row.label, row.printed))]
-    header = fold(layout.title)
+    notes, header = _notes(layout, rows), fold(layout.title)
     if found := _OTHER_UNITS.search(header) or re.search(rf"\b{_SPREADS}", header):
         raise _other_units(f"The column {layout.title!r}", found[0], "rename the column")
     for note in notes:
@@ -48,6 +50,30 @@ def check_wording(layout: Layout, rows: list[Row], formula: Formula, response: s
         )
 
 
+def _notes(layout: Layout, rows: list[Row]) -> list[str]:
+    remarks = [row for row in rows if row.kind in ("heading", "note") or not row.printed]
+    return [*layout.notes, *(text for row in remarks for text in (row.label, row.printed))]
+
+
+def check_level(layout: Layout, rows: list[Row], level: float) -> None:
+    """Where no header gives the intervals' level, a note may."""
+    if any(map(level_of, layout.headers.values())) or not any("lower" in row.figures for row in rows):
+        return
+    for note in _notes(layout, rows):
+        if (stated := level_of(note)) and abs(stated - level) > 1e-9:
+            raise ValueError(f"By the note {note!r}, these are not {100 * level:g}% intervals. Pass level={stated:g}.")
+
+
+def check_one_model(used: list[Row]) -> None:
+    """Rows that sections such as 'Model 1' and 'Model 2' keep apart were not estimated together."""
+    sections = {found[0]: row.heading for row in used if (found := _SUBMODEL.match(fold(row.heading)))}
+    if len(sections) > 1:
+        raise ValueError(
+            f"The rows under {listing(list(sections.values()))} seem to come from different models. Keep one model's "
+            "rows. If they were fitted together, delete those headings."
+        )
+
+
 def _other_units(place: str, phrase: str, remedy: str) -> ValueError:
     return ValueError(
         f"{place} says {phrase!r}, so the estimates may not be per unit of each variable. Use the unstandardized "
@@ -60,7 +86,7 @@ def _check_adjusted(layout: Layout, rows: list[Row], notes: list[str], formula: 
     headings = {row.heading for row in rows if row.kind == "estimate"}
     crude = is_crude(layout.title) or any(is_crude(text) and not is_adjusted(text) for text in headings)
     if not any(map(is_adjusted, [layout.title, *notes])):
-        crude = crude or any(map(is_crude, notes))
+        crude = crude or any(is_crude(note) or _OWN_MODELS.search(fold(note)) for note in notes)
     if crude and len({name for factor in formula.factors for name in factor.variables}) > 1:
         message = (
             f"The column {layout.title!r} holds crude estimates, each from a model of its own, but the formula adjusts "

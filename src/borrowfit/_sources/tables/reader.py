@@ -7,7 +7,7 @@ from typing import Any
 from borrowfit._data import parse_formula, read_number
 from borrowfit._models.glm import get_family
 
-from .caveats import check_coding, check_offset, check_wording
+from .caveats import check_coding, check_level, check_offset, check_one_model, check_wording
 from .conventions import check_headers, check_references, expected_convention, settle
 from .figures import Convention, errors, rounding
 from .grid import as_grid
@@ -49,11 +49,13 @@ def read_table(
     rows = read_rows(layout, decimal, scale == "ratio", lambda label: names_variable(label, model, terms))
     reading = expected_convention(family, scale == "ratio", level, n, sum(row.kind == "estimate" for row in rows))
     check_headers(layout, rows, family, reading)
+    check_level(layout, rows, level)
     check_references(rows, reading)
     check_offset(rows, model)
     check_wording(layout, rows, model, response, chosen=column is not None)
     check_coding(layout, rows, ratio=reading.ratio)
     named = name_rows(rows, model, terms)
+    check_one_model(list(named.values()))
     reading = settle(list(named.values()), layout, reading, se_scale)
 
     fallback = n is not None or isinstance(options.get("cases"), Real) or options.get("cov") is not None

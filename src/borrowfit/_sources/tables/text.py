@@ -6,7 +6,11 @@ import unicodedata
 _PLAIN = str.maketrans(dict.fromkeys("‐‑‒–—―−﹣－", "-") | dict.fromkeys("\u200b\u2060\ufeff\u00ad"))
 FOOTNOTE_MARKS = "*∗⁎†‡§¶‖ᵃᵇᶜᵈᵉᶠᵍʰª"
 # What may follow a variable's name and leave it the same variable. "Age squared" and "Age, per SD" are others.
-UNIT = r"years?|yrs?|y|units?|points?|[ck]?[mg]|mm ?hg|%|[a-zμ]{1,4}/[a-z]{1,3}\^?2?|continuous"
+# "F/M" and "no/yes" look like units, but leave open which level is compared with which.
+UNIT = (
+    r"years?|yrs?|y|units?|points?|[ck]?[mg]|mm ?hg|%|continuous"
+    r"|(?!(?:no/yes|n/y|[fw]/m|m/[fw])\b)[a-zμ]{1,4}/[a-z]{1,3}\^?2?"
+)
 
 
 def with_hyphens(text: str) -> str:
