@@ -22,6 +22,7 @@ LAYERS = [
     {"_borrowing", "datasets"},
     {"_results", "plots"},
     {"_kernel", "_cml"},
+    {"_pooling"},
     {"__init__"},
 ]
 HEIGHT = {part: height for height, layer in enumerate(LAYERS) for part in layer}

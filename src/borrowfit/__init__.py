@@ -18,6 +18,7 @@ from ._kernel.ck import CKRegressor
 from ._kernel.reduction import SAVE, SIR
 from ._kernel.regressor import KernelRegressor
 from ._kernel.tuning.splits import RepeatedSubsampling
+from ._pooling import pool
 from ._sources.external import External
 from ._sums.kernel_sum import kernel_sum
 
@@ -40,6 +41,7 @@ __all__ = [
     "datasets",
     "kernel_sum",
     "plots",
+    "pool",
     "theory",
 ]
 

@@ -20,7 +20,10 @@ class FittedGLM(Results):
         return f"{self._family.name.capitalize()} model with the {self._family.link.name} link"
 
     def _borrowing_notes(self) -> list[str]:
-        notes = super()._borrowing_notes()
+        return super()._borrowing_notes() + self._term_notes()
+
+    def _term_notes(self) -> list[str]:
+        notes = []
         if self._unseen:
             notes.append(
                 f"The value of {listing(self._unseen)} is mainly the source's, since the response never varies in such "
@@ -73,7 +76,7 @@ class FittedGLM(Results):
             eta, columns = self._linear_predictor(table, x), np.empty((4, len(x)))
             for rows in pieces_of(len(x)):
                 se = self._coefficients.errors_of(x[rows])
-                columns[:, rows] = _mean_interval(self._family, eta[rows], se, quantile)
+                columns[:, rows] = mean_interval(self._family, eta[rows], se, quantile)
             return tuple(columns)
 
         return self._interval_frame(X, interval)
@@ -87,7 +90,7 @@ def _bounded_mean(family: Family, eta: np.ndarray) -> np.ndarray:
     return np.clip(family.link.mean(eta), *family.bounds)
 
 
-def _mean_interval(family: Family, eta: np.ndarray, se: np.ndarray, quantile: float) -> tuple[np.ndarray, ...]:
+def mean_interval(family: Family, eta: np.ndarray, se: np.ndarray, quantile: Any) -> tuple[np.ndarray, ...]:
     """The mean, its standard error and its limits, which are set on the linear predictor's scale."""
     ends = _bounded_mean(family, eta - quantile * se), _bounded_mean(family, eta + quantile * se)
     return _bounded_mean(family, eta), np.abs(family.link.slope(eta)) * se, np.minimum(*ends), np.maximum(*ends)

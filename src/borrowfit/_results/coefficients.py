@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc, stdtr
+from scipy.special import stdtr, stdtrit
 
 from borrowfit._data import listing
+from borrowfit._estimator import interval_quantile
 from borrowfit._linalg import scales_of
 from borrowfit._models.glm import product
-from borrowfit._wald import WaldTest, wald_test
+from borrowfit._wald import WaldTest, tail_chance, wald_test
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,23 +26,28 @@ class Coefficients:
 
     def by_term(self) -> tuple[np.ndarray, np.ndarray]:
         """The estimates and their covariance, with NaN for a term that is withheld."""
-        loadings = np.where(self.withheld[:, None], np.nan, self.to_terms)
-        cov = loadings @ self.cov @ loadings.T
-        return loadings @ self.coef, (cov + cov.T) / 2
+        shown, cov = np.where(self.withheld, np.nan, 1), self.to_terms @ self.cov @ self.to_terms.T
+        return shown * (self.to_terms @ self.coef), np.outer(shown, shown) * (cov + cov.T) / 2
 
     def errors_of(self, x: np.ndarray) -> np.ndarray:
         """The standard error of each row of `x` times the coefficients."""
         columns = product(x, self.to_terms)
         return np.sqrt(np.einsum("ij,ij->i", product(columns, self.cov), columns).clip(0))
 
+    def freedom_of(self, x: np.ndarray) -> np.ndarray:
+        """The degrees of freedom of each of `errors_of`."""
+        return np.full(len(x), self.freedom)
+
     def test(self, positions: list[int]) -> WaldTest:
-        scales = scales_of(self.cov)
-        estimate, loadings = self.coef / scales, self.to_terms[positions] * scales
-        statistic = wald_test(
-            estimate, self.cov / np.outer(scales, scales), loadings, np.abs(estimate).max(), freedom=self.freedom
-        ).statistic
+        statistic = self.distance(self.coef, positions)
         # Every term counts, even one that exact sources pin.
-        return WaldTest(statistic, len(positions), float(chdtrc(len(positions), statistic)))
+        return WaldTest(statistic, len(positions), tail_chance(statistic, len(positions), self.freedom))
+
+    def distance(self, coef: np.ndarray, positions: list[int]) -> float:
+        """Wald's statistic for these terms of `coef`, which is on the fit's axes."""
+        scales = scales_of(self.cov)
+        cov, size = self.cov / np.outer(scales, scales), np.abs(self.coef / scales).max()
+        return wald_test(coef / scales, cov, self.to_terms[positions] * scales, size).statistic
 
     def positions(self, terms: list[Any]) -> list[int]:
         if not terms:
@@ -58,11 +64,17 @@ def standard_errors(cov: np.ndarray) -> np.ndarray:
     return np.sqrt(np.maximum(cov.diagonal(), 0))
 
 
+def quantiles(level: float, freedom: np.ndarray) -> np.ndarray:
+    """`interval_quantile` for each of many degrees of freedom."""
+    normal = interval_quantile(level)
+    return np.where(freedom == np.inf, normal, -stdtrit(freedom, (1 - level) / 2))
+
+
 def wald_columns(
-    estimate: np.ndarray, se: np.ndarray, quantile: Any, exponentiate: bool, freedom: Any
+    estimate: np.ndarray, se: np.ndarray, level: float, exponentiate: bool, freedom: np.ndarray
 ) -> dict[str, np.ndarray]:
     """Standard errors stay on the linear predictor's scale."""
-    shown = np.exp if exponentiate else np.asarray
+    shown, quantile = np.exp if exponentiate else np.asarray, quantiles(level, freedom)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         z, lower, upper = estimate / se, shown(estimate - quantile * se), shown(estimate + quantile * se)
         pvalue = 2 * stdtr(freedom, -np.abs(z))

@@ -1,6 +1,6 @@
 """What every fitted model with coefficients reports: a summary, contrasts and tests, by term."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -15,16 +15,26 @@ from .borrower import Borrower
 from .coefficients import Coefficients, standard_errors, wald_columns
 
 
-class Results(Borrower):
-    """A subclass's `_fit` sets `_design`, and ends with `_record`."""
+class Reports(ABC):
+    """For one fit or a pool of them. A subclass sets `_design`, and calls `_record`."""
 
     _design: DesignSpec
 
     @abstractmethod
-    def _describe(self) -> str:
-        """The model, in a few words."""
+    def _require_fit(self) -> None: ...
 
-    def _check_ratios(self) -> None:
+    @abstractmethod
+    def _notes(self) -> list[str]:
+        """On the model, its rows and its sources."""
+
+    def _further_columns(self) -> dict[str, np.ndarray]:
+        return {}
+
+    def _freedom_note(self) -> str | None:
+        freedom = self._coefficients.freedom
+        return f"Tests and intervals use Student's t on {freedom:g} degrees of freedom." if freedom < np.inf else None
+
+    def _check_ratios(self) -> None:  # noqa: B027
         """Raise unless the coefficients are logarithms of ratios."""
 
     def _why_withheld(self, terms: list[str]) -> str:
@@ -38,39 +48,34 @@ class Results(Borrower):
         self.coef_ = coef[self._design.intercept :].copy()
         self.intercept_ = float(coef[0]) if self._design.intercept else 0.0
 
-    def _quantile(self, level: float, exponentiate: bool) -> float:
+    def _require_scale(self, exponentiate: bool) -> None:
         self._require_fit()
         if exponentiate:
             self._check_ratios()
-        return interval_quantile(level, self._coefficients.freedom)
 
     def summary(self, level: float = 0.95, exponentiate: bool = False) -> pd.DataFrame:
         """Return each term's estimate, Wald test and interval, beside the fit to the internal data alone.
 
         With `exponentiate`, estimates and limits are odds, risk or rate ratios; standard errors stay on the log scale.
         """
-        quantile = self._quantile(level, exponentiate)
-        freedom = self._coefficients.freedom
+        self._require_scale(exponentiate)
+        freedom = self._coefficients.freedom_of(np.eye(len(self.params_)))
         fits = (self._coefficients.by_term(), self._internal.by_term())
-        columns, alone = (
-            wald_columns(coef, standard_errors(cov), quantile, exponentiate, freedom) for coef, cov in fits
-        )
+        columns, alone = (wald_columns(coef, standard_errors(cov), level, exponentiate, freedom) for coef, cov in fits)
         columns |= {"internal_estimate": alone["estimate"], "internal_se": alone["se"]}
         with np.errstate(divide="ignore", invalid="ignore"):
             columns["variance_ratio"] = (columns["se"] / alone["se"]) ** 2
-        notes = [f"{self._describe()}, on {self._rows_note}.", *filter(None, [self._event_note])]
-        notes += self._borrowing_notes()
+        notes = self._notes()
         if self._withheld:
             notes.append(self._why_withheld(self._withheld))
-        if freedom < np.inf:
-            notes.append(f"Tests and intervals use Student's t on {freedom:g} degrees of freedom.")
+        notes += filter(None, [self._freedom_note()])
         if exponentiate:
             notes.append("Standard errors are on the log scale.")
-        return Summary.of(columns, self.params_.index, notes)
+        return Summary.of(columns | self._further_columns(), self.params_.index, notes)
 
     def contrast(self, weights: Mapping[str, float], level: float = 0.95, exponentiate: bool = False) -> pd.Series:
         """Return `estimate, se, z, pvalue, lower, upper` for a weighted sum of coefficients, as in `{"age": 10}`."""
-        quantile = self._quantile(level, exponentiate)
+        self._require_scale(exponentiate)
         if not isinstance(weights, Mapping | pd.Series):
             raise TypeError("weights must map terms to numbers, as in {'age': 10}.")
         values = {term: read_number(weight, f"weights[{term!r}]") for term, weight in weights.items()}
@@ -78,7 +83,9 @@ class Results(Borrower):
         row = np.zeros((1, len(self.params_)))
         row[0, self._positions(list(values))] = list(values.values())
         fit = self._coefficients
-        columns = wald_columns(row @ fit.to_terms @ fit.coef, fit.errors_of(row), quantile, exponentiate, fit.freedom)
+        columns = wald_columns(
+            row @ fit.to_terms @ fit.coef, fit.errors_of(row), level, exponentiate, fit.freedom_of(row)
+        )
         return pd.Series({name: column[0] for name, column in columns.items()})
 
     def wald_test(self, terms: str | Sequence[str]) -> WaldTest:
@@ -95,3 +102,21 @@ class Results(Borrower):
         if withheld := [term for term in terms if term in self._withheld]:
             raise ValueError(self._why_withheld(withheld))
         return positions
+
+
+class Results(Borrower, Reports):
+    """A subclass's `_fit` sets `_design`, and ends with `_record`."""
+
+    @abstractmethod
+    def _describe(self) -> str:
+        """The model, in a few words."""
+
+    def _heading(self) -> list[str]:
+        return [f"{self._describe()}, on {self._rows_note}.", *filter(None, [self._event_note])]
+
+    def _notes(self) -> list[str]:
+        return self._heading() + self._borrowing_notes()
+
+    def _quantile(self, level: float, exponentiate: bool) -> float:
+        self._require_scale(exponentiate)
+        return interval_quantile(level, self._coefficients.freedom)

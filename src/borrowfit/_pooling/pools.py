@@ -1,0 +1,134 @@
+"""`pool`, and what it returns."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from borrowfit._cml.predictions import FittedGLM, mean_interval
+from borrowfit._data import Table, listing
+from borrowfit._estimator import interval_quantile
+from borrowfit._kernel.fitted import FittedKernel
+from borrowfit._results.coefficients import quantiles
+from borrowfit._results.results import Reports
+
+from .alike import read_fits, unlike_terms
+from .rubin import PooledCoefficients, Variance
+
+
+def pool(fits: Iterable[Any]) -> "PooledGLM | PooledKernel":
+    """Combine the fits of one model to several imputed frames, by Rubin's rules.
+
+    CML fits give `params_`, `cov_`, `coef_`, `intercept_`, `borrowed_`, `summary`, `contrast`, `wald_test` and
+    `predict_ci`. Kernel fits give `predict_ci`. Fitting the given models again does not change the result.
+    """
+    copies = read_fits(fits)
+    return PooledGLM(copies) if isinstance(copies[0], FittedGLM) else PooledKernel(copies)
+
+
+class PooledGLM(Reports):
+    """CML fits to `n_imputations_` frames. `summary` adds each term's `df`, and its missing information, `fmi`."""
+
+    _coefficients: PooledCoefficients
+
+    def __init__(self, fits: Sequence[FittedGLM]) -> None:
+        self._fits, self._design, self.n_imputations_ = fits, fits[0]._design, len(fits)
+        self._moved, self._unlike = unlike_terms([fit._design for fit in fits])
+        self._record(
+            PooledCoefficients.of([fit._coefficients for fit in fits], self._unlike),
+            PooledCoefficients.of([fit._internal for fit in fits], self._unlike),
+        )
+
+    def __repr__(self) -> str:
+        return f"<Pool of {self.n_imputations_} CML fits>"
+
+    @property
+    def borrowed_(self) -> pd.Series | None:
+        """By source and term, the mean share of the possible gain that was taken. None without a source."""
+        shares = [share for fit in self._fits if (share := fit.borrowed_) is not None]
+        return pd.concat(shares, axis=1).mean(axis=1).rename("borrowed") if shares else None
+
+    def predict_ci(self, X: Any, level: float = 0.95) -> pd.DataFrame:
+        """Return the mean at each row of X, with its standard error and limits, pooled on the link's scale."""
+        first = self._fits[0]
+
+        def interval(table: Table) -> tuple[np.ndarray, ...]:
+            etas, within = [], np.zeros(len(table))
+            for fit in self._fits:
+                x = fit._design.matrix(table, "F")
+                etas.append(fit._linear_predictor(table, x))
+                within += fit._coefficients.errors_of(x) ** 2 / self.n_imputations_
+            variance = Variance.of(np.array(etas), within)
+            quantile = quantiles(level, variance.freedom(self._coefficients.freedom))
+            return mean_interval(first._family, np.mean(etas, axis=0), variance.se, quantile)
+
+        return first._interval_frame(X, interval)
+
+    def _require_fit(self) -> None:
+        """A pool is made of fitted models."""
+
+    def _check_ratios(self) -> None:
+        self._fits[0]._check_ratios()
+
+    def _why_withheld(self, terms: list[str]) -> str:
+        unlike = [term for term in terms if self._unlike[self._design.names.index(term)]]
+        hidden = [term for term in terms if term not in unlike]
+        reasons = [self._fits[0]._why_withheld(hidden)] if hidden else []
+        if unlike:
+            reasons.append(
+                f"There is no pooled value for {listing(unlike)}, since {listing(self._moved)} took other constants "
+                "from each imputed frame. Write the centre, scale, knots and bounds in the formula, or use predict_ci."
+            )
+        return " ".join(reasons)
+
+    def _notes(self) -> list[str]:
+        m, notes = self.n_imputations_, self._fits[0]._heading()
+        notes.append(f"Pooled over {m} imputations; fmi is the fraction of missing information.")
+        if (borrowed := self.borrowed_) is None:
+            notes.append("No external information.")
+        else:
+            released = Counter(value for fit in self._fits for value in fit.released_)
+            for source, shares in borrowed.groupby(level="source", sort=False):
+                terms = ", ".join(
+                    f"{key[1]} ({share:.0%}{f', released in {released[key]} of {m}' * (key in released)})"
+                    for key, share in dict(shares).items()
+                )
+                notes.append(f"Source {source!r}. Mean share of the possible gain taken: {terms}.")
+            tests = [fit.compatibility_ for fit in self._fits if fit.compatibility_ is not None]
+            pvalues = [test.pvalue for test in tests]
+            notes.append(f"Compatibility: p from {min(pvalues):.2g} to {max(pvalues):.2g} over the imputations.")
+            notes += [hint for test in tests for hint in test._hints]
+        return list(dict.fromkeys(notes + [note for fit in self._fits for note in fit._term_notes()]))
+
+    def _freedom_note(self) -> str:
+        return "Tests and intervals use Student's t on df degrees of freedom."
+
+    def _further_columns(self) -> dict[str, np.ndarray]:
+        fit = self._coefficients
+        variance = fit.variance_of(np.eye(len(fit.names)))
+        columns = {"df": variance.freedom(fit.freedom), "fmi": variance.missing_information(fit.freedom)}
+        return {name: np.where(fit.withheld, np.nan, column) for name, column in columns.items()}
+
+
+class PooledKernel:
+    """Kernel fits to `n_imputations_` frames. They have no coefficients, so there is only `predict_ci`."""
+
+    def __init__(self, fits: Sequence[FittedKernel]) -> None:
+        self._fits, self.n_imputations_ = fits, len(fits)
+
+    def __repr__(self) -> str:
+        return f"<Pool of {self.n_imputations_} kernel fits>"
+
+    def predict_ci(self, X: Any, level: float = 0.95, method: str = "robust", **options: Any) -> pd.DataFrame:
+        """Return the pooled mean at each row of X, with its standard error and limits. The options are one fit's."""
+        frames = [fit.predict_ci(X, level, method, **options) for fit in self._fits]
+        estimates, errors, lower, upper = np.transpose(frames, (2, 0, 1))
+        estimate, variance = estimates.mean(axis=0), Variance.of(estimates, np.square(errors).mean(axis=0))
+        # Stretching the fits' own limits keeps their allowance for few rows, and the asymmetry of a risk's.
+        stretch = quantiles(level, variance.freedom(np.inf)) / interval_quantile(level) / np.sqrt(1 - variance.share)
+        below, above = (np.sqrt(np.square(end - estimates).mean(axis=0)) * stretch for end in (lower, upper))
+        ranges = np.array([fit._model.limits or (-np.inf, np.inf) for fit in self._fits])
+        ends = np.clip([estimate - below, estimate + above], ranges.min(), ranges.max())
+        return pd.DataFrame(np.column_stack([estimate, variance.se, *ends]), frames[0].index, frames[0].columns)

@@ -1,0 +1,95 @@
+"""Rubin's rules, on arrays and on coefficients."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from borrowfit._results.coefficients import Coefficients
+from borrowfit._wald import WaldTest, tail_chance
+
+
+class Variance(NamedTuple):
+    """Of means over `m` imputations. `between` includes the factor 1 + 1/m."""
+
+    within: np.ndarray
+    between: np.ndarray
+    m: int
+
+    @classmethod
+    def of(cls, estimates: np.ndarray, within: np.ndarray) -> Self:
+        """`estimates` has a row for each imputation."""
+        return cls(within, np.square(deviations(estimates)).sum(axis=0), len(estimates))
+
+    @property
+    def se(self) -> np.ndarray:
+        return np.sqrt(self.within + self.between)
+
+    @property
+    def share(self) -> np.ndarray:
+        """The part of the variance that comes from the missing values."""
+        return self.between / np.maximum(self.within + self.between, np.finfo(float).tiny)
+
+    def freedom(self, complete: float) -> np.ndarray:
+        return barnard_rubin(self.share**2 / (self.m - 1), self.share, complete)
+
+    def missing_information(self, complete: float) -> np.ndarray:
+        return self.share + (1 - self.share) * 2 / (self.freedom(complete) + 3)
+
+
+def deviations(estimates: np.ndarray) -> np.ndarray:
+    """From the mean, scaled so that their products sum to (1 + 1/m) times the covariance between imputations."""
+    m = len(estimates)
+    return (estimates - estimates.mean(axis=0)) * np.sqrt((1 + 1 / m) / (m - 1))
+
+
+def barnard_rubin(inverse: Any, share: Any, complete: float) -> np.ndarray:
+    """Degrees of freedom, from the `inverse` of those in a large sample and those that `complete` data would have."""
+    with np.errstate(divide="ignore", over="ignore"):
+        if complete < np.inf:
+            inverse = inverse + np.divide((complete + 3) / (complete + 1) / complete, 1 - share)
+        # A term that exact sources pin has no variance within imputations, and would have no quantile.
+        return np.maximum(np.divide(1, inverse), 1)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PooledCoefficients(Coefficients):
+    """`cov` is the total covariance, and `freedom` that of complete data."""
+
+    within: Coefficients
+    draws: np.ndarray  # Each imputation's `coef`.
+
+    @classmethod
+    def of(cls, fits: Sequence[Coefficients], unlike: np.ndarray) -> Self:
+        """`unlike` masks the terms that mean something else in each fit."""
+        withheld = np.any([unlike, *(fit.withheld for fit in fits)], axis=0)
+        # Each fit has its own axes. The first's serve for all, since by term the variances could cancel.
+        shared = np.linalg.qr(fits[0].to_terms[~withheld].T)[1].T
+        to_terms = np.zeros((len(withheld), len(shared)))
+        to_terms[~withheld] = shared
+        moves = [solve_triangular(shared, fit.to_terms[~withheld], lower=True) for fit in fits]
+        draws = np.array([move @ fit.coef for move, fit in zip(moves, fits, strict=True)])
+        cov = np.mean([move @ fit.cov @ move.T for move, fit in zip(moves, fits, strict=True)], axis=0)
+        freedom, spread = min(fit.freedom for fit in fits), deviations(draws)
+        within = Coefficients(fits[0].names, to_terms, draws.mean(axis=0), cov, withheld, freedom)
+        return cls(**vars(within) | {"cov": cov + spread.T @ spread}, within=within, draws=draws)
+
+    def variance_of(self, x: np.ndarray) -> Variance:
+        return Variance.of(self.draws @ (x @ self.to_terms).T, self.within.errors_of(x) ** 2)
+
+    def freedom_of(self, x: np.ndarray) -> np.ndarray:
+        return self.variance_of(x).freedom(self.freedom)
+
+    def test(self, positions: list[int]) -> WaldTest:
+        """Li, Raghunathan and Rubin's D1, since a few imputations cannot estimate a whole covariance between them."""
+        k, m = len(positions), len(self.draws)
+        increase = sum(self.within.distance(row, positions) for row in deviations(self.draws)) / k
+        share, t = increase / (1 + increase), k * (m - 1)
+        if k > 1 and t > 4:
+            inverse = increase**2 / (4 * increase**2 + (t - 4) * (increase + 1 - 2 / t) ** 2)
+        else:  # For one term this is Rubin's, so that the test agrees with the summary.
+            inverse = 2 * share**2 / (t * (1 + 1 / k))
+        statistic = self.within.distance(self.coef, positions) / (1 + increase)
+        return WaldTest(statistic, k, tail_chance(statistic, k, float(barnard_rubin(inverse, share, self.freedom))))
