@@ -23,6 +23,7 @@ def read(*rows, header="OR (CI)", **options):
         ("Coefficients are multiplied by 100", "per unit"),
         ("Each variable was entered in a separate model", "crude"),
         ("Brackets hold 99% confidence intervals", "level=0.99"),
+        ("Reference group: smokers", "those without it"),
     ],
 )
 def test_a_note_that_changes_the_meaning_is_refused(note, message):
@@ -44,6 +45,7 @@ def test_rows_of_two_models_are_not_joined(headings):
 def test_harmless_sections_and_notes_change_nothing():
     plain = read(AGE, SMOKER)
     assert read("Demographics", AGE, "Lifestyle", SMOKER, "BMI is weight divided by height squared") == plain
+    assert read(AGE, SMOKER, "Reference group: non-smokers") == plain
     assert read("Model 2", AGE, ("Smoker (yes/no)", SMOKER[1]), "95% CI, confidence interval") == plain
 
 

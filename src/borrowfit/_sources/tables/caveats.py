@@ -24,6 +24,7 @@ _SAS = re.compile(r"pr ?> ?chi|probchisq|waldchisq|classval")
 _OTHER_CODING = re.compile(r"\b(effect|sum|deviation|helmert)s?[- ](cod(ing|ed)|contrasts?)|floating absolute")
 _OWN_MODELS = re.compile(r"\b(each|every) (variable|predictor|covariate|factor|row)\b.*\b(separate|own)\b.*model")
 _SUBMODEL = re.compile(r"(model|step) (\d+|[ivx]+|[a-f])\b|(wo)?men$|(fe)?males?$")
+_ABSENCE = re.compile(r"\b(non?|not|never|without|absent)\b")
 _OTHER_EVENT = re.compile(r"probability modell?ed is \w+ ?= ?['\"]?(0|no)\b")
 
 
@@ -40,6 +41,7 @@ def check_wording(layout: Layout, rows: list[Row], formula: Formula, response: s
                 f"By the note {note!r}, the estimates do not compare each level with a reference, or are for the "
                 "other outcome. Convert them, and delete the note."
             )
+        _check_direction(note, rows, formula)
     _check_adjusted(layout, rows, notes, formula, chosen=chosen)
     known = words(" ".join([response, *formula.variables])).split()
     unknown = [word for word in unknown_words(layout.headers["estimate"]) if word not in known]
@@ -53,6 +55,21 @@ def check_wording(layout: Layout, rows: list[Row], formula: Formula, response: s
 def _notes(layout: Layout, rows: list[Row]) -> list[str]:
     remarks = [row for row in rows if row.kind in ("heading", "note") or not row.printed]
     return [*layout.notes, *(text for row in remarks for text in (row.label, row.printed))]
+
+
+def _check_direction(note: str, rows: list[Row], formula: Formula) -> None:
+    """A row that reads 'Smoker' is taken as yes against no, which 'Reference group: smokers' reverses."""
+    said = words(note)
+    if not re.search(r"\bref(erence|erent)?\b", said) or _ABSENCE.search(said):
+        return
+    variables = {words(name) for name in formula.variables}
+    for row in rows:
+        label = words(row.label)
+        if row.kind == "estimate" and label in variables and re.search(rf"\b{re.escape(label)}s?\b", said):
+            raise ValueError(
+                f"By the note {note!r}, row {row} may compare those without it to those with it. If so, write its "
+                "term as I(1 - x) and map the row to that with `terms`. Then delete the note."
+            )
 
 
 def check_level(layout: Layout, rows: list[Row], level: float) -> None:
