@@ -64,6 +64,8 @@ def test_stored_sources_keep_their_meaning(index, kind, expected):
     source = External.from_json(STORED[kind])
     assert source == SOURCES[index]
     assert json.loads(source.to_json()) == json.loads(STORED[kind]) | {
+        "subset": None,
+        "covariates": [],
         "format": 2,
         "same_population": False,
         "event": None,

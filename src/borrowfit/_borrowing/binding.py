@@ -17,6 +17,7 @@ from borrowfit._sources.study import same_rows
 
 from .evidence import Evidence
 from .moments import Moments
+from .populations import bind_to_people, is_tilted
 from .uncertainty import Sampled, Uncertainty
 
 
@@ -41,6 +42,7 @@ class Binding:
     n_rows: int  # The study's.
     anatomy: Anatomy
     trusted: np.ndarray  # The parameters of sources that sampled the study's own population.
+    tilted: np.ndarray  # Those of sources to whose people the rows are weighted.
     cohort: np.ndarray  # Those of a cohort from which the rows were drawn with unequal chances,
     cohort_size: float = 0.0  # and its size.
     # Carries the values over to these rows, where they are not a random part of the study.
@@ -69,6 +71,15 @@ class Binding:
         for name in dict.fromkeys(names[kept]):
             at = np.flatnonzero(names[kept] == name)
             yield Reported(at, self.anatomy.take(kept[at]), bool(self.trusted[kept[at[0]]]))
+
+    def refuse_tilt(self) -> None:
+        """For a case-control sample, whose rows stand for no population until the fit has weighted them."""
+        if self.tilted.any():
+            raise ValueError(
+                f"design='case-control' cannot be matched to the covariates or reference rows of the source "
+                f"{self.labels[self.tilted.argmax()][0]!r}, since your rows were chosen by their outcome. Give their "
+                "sampling weights in place of the design, or reference rows that have all your model's variables."
+            )
 
     def release(self, labels: Sequence[tuple[str, str]]) -> Self:
         """Treat these terms as unreported."""
@@ -100,13 +111,12 @@ def as_sources(external: Any) -> tuple[External, ...]:
 
 def source_variables(external: Any) -> tuple[str, ...]:
     """The columns that the sources read."""
-    return tuple(dict.fromkeys(name for source in as_sources(external) for name in source._kind.variables))
+    return tuple(dict.fromkeys(name for source in as_sources(external) for name in source._variables))
 
 
 def prediction_columns(external: Any) -> tuple[str, ...]:
     """Those of them that hold a source's predictions, and are no source's covariates."""
-    kinds = [source._kind for source in as_sources(external)]
-    covariates = {name for kind in kinds for name in kind.variables if name not in kind.predictions}
+    covariates = {name for s in as_sources(external) for name in s._variables if name not in s._kind.predictions}
     return tuple(name for name in source_variables(external) if name not in covariates)
 
 
@@ -115,10 +125,12 @@ def bind(
     sample: Sample,
     overlap: Mapping[tuple[str, str], float] | None = None,
     known: External | None = None,
+    needed: Sequence[str] | None = None,
 ) -> Binding | None:
     """Bind the sources to a sample that is complete in their variables. Without sources, return None.
 
-    `known` is one more source, named, that an estimator's own options supply.
+    `known` is one more source, named, that an estimator's own options supply. Reference rows that have the `needed`
+    columns take the place of the sample's. To any others the sample's are tilted.
     """
     sources = as_sources(external)
     names = [
@@ -135,9 +147,15 @@ def bind(
     people = people_in_both(sizes, internal, {} if overlap is None else overlap)
     if not sources:
         return None
-    reference, studies, labels, bounds, origins = _common_reference(sources), [], list[tuple[str, str]](), [], []
+    reference, studies, labels, bounds, origins = (
+        _common_reference(sources, needed),
+        [],
+        list[tuple[str, str]](),
+        [],
+        [],
+    )
     for i, (source, name) in enumerate(zip(sources, names, strict=True)):
-        for bound in _bounds(source, name, sample, reference or sample.table):
+        for bound in _bounds(source, name, sample, reference):
             studies.append(_sampled(bound, name, len(labels), inside[i], len(sample.table)))
             labels += [(name, term) for term in bound.terms]
             bounds.append(bound)
@@ -150,17 +168,19 @@ def bind(
     people = internal[pairs] + (people - internal)[pairs] * np.minimum.outer(weights, weights)
     moments, uncertainty = Moments(tuple(bound.equations for bound in bounds)), Uncertainty.of(studies, people)
     anatomy = Anatomy.joined([bound.anatomy for bound in bounds])
-    trusted = np.repeat([sources[i]._study.trusted for i in origins], [len(bound.terms) for bound in bounds])
+    widths = [len(bound.terms) for bound in bounds]
+    trusted = np.repeat([sources[i]._study.trusted for i in origins], widths)
+    tilted = np.repeat([is_tilted(sources[i], reference) for i in origins], widths)
     published, cohort = uncertainty.published, np.zeros(len(labels), bool)
     return Binding(
-        moments, tuple(labels), coef, published, uncertainty, reference, len(sample.y), anatomy, trusted, cohort
+        moments, tuple(labels), coef, published, uncertainty, reference, len(sample.y), anatomy, trusted, tilted, cohort
     )
 
 
-def _bounds(source: External, name: str, sample: Sample, table: Table) -> list[Bound]:
-    _check_model(source, name, sample, table)
+def _bounds(source: External, name: str, sample: Sample, reference: Table | None) -> list[Bound]:
+    _check_model(source, name, sample, reference or sample.table)
     try:
-        bounds = source._kind.bind(source._study, sample, table)
+        bounds = bind_to_people(source, sample, reference)
     except ValueError as error:
         raise ValueError(f"In the source {name!r}: {error}") from error.__cause__
     if not any((bound.positions >= 0).any() for bound in bounds):
@@ -187,6 +207,11 @@ def _check_model(source: External, name: str, sample: Sample, table: Table) -> N
             "rename the column. Deleting the term from the external formula is invalid: the other coefficients were "
             "adjusted for it."
         )
+    if absent := [variable for variable in source._study.variables if variable not in table.names]:
+        raise ValueError(
+            f"The source {name!r} has {listing(absent)} in its subset or covariates, but the data have only "
+            f"{listing(table.names, 30)}. Add or rename the column. A label in subset needs quotes."
+        )
     absence, event = sample.labels or (0, 1)
     if (
         source._study.event is not None
@@ -207,8 +232,12 @@ def _check_model(source: External, name: str, sample: Sample, table: Table) -> N
         )
 
 
-def _common_reference(sources: tuple[External, ...]) -> Table | None:
-    first = sources[0]._study.reference
-    if not all(same_rows(first, source._study.reference) for source in sources[1:]):
+def _common_reference(sources: tuple[External, ...], needed: Sequence[str] | None) -> Table | None:
+    """The rows that take the place of the sample's, if any."""
+    references = [source._study.reference for source in sources]
+    whole = [rows for rows in references if rows is not None and needed is not None and {*needed} <= {*rows.names}]
+    if not whole:
+        return None
+    if not all(same_rows(whole[0], rows) for rows in references):
         raise ValueError("The sources must describe one population: give them all the same reference rows, or none.")
-    return first
+    return whole[0]

@@ -5,6 +5,7 @@ the rows that are left.
 """
 
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -21,14 +22,17 @@ from .refit import Refit, off_the_bounds
 
 
 def with_dropped_rows(binding: Binding, external: Any, sample: Drawn, overlap: Any) -> Binding:
-    if sample.kept is None or binding.reference is not None or binding.cohort.any():
+    if sample.kept is None or binding.reference is not None or binding.cohort.any() or binding.tilted.all():
         return binding
-    names = [name for source in as_sources(external) for name in source._kind.reads(sample)]
+    names = [name for source in as_sources(external) for name in (*source._kind.reads(sample), *source._variables)]
     try:
         usable = _with_sound_responses(sample.complete_in(names), sample)
         whole = bind(external, usable, overlap) or binding
     except ValueError:
         # The dropped rows have values that the sources cannot take, so weights must stand in for them all.
+        usable, whole = sample, binding
+    if not set(binding.labels) <= set(whole.labels):
+        # A term is constant in the complete rows alone, so the values mean something else in the others.
         usable, whole = sample, binding
     if usable.kept is None:
         weights, complete = np.ones(len(usable.y)), sample.kept
@@ -60,8 +64,13 @@ class _WholeStudy:
     complete: np.ndarray
 
     def carry(self, binding: Binding, evidence: Evidence) -> Evidence:
-        """What the sources would have reported of people like the complete rows, independently of those rows."""
-        labels = binding.reported_labels
+        """What the sources would have reported of people like the complete rows, independently of those rows.
+
+        A tilt has already made those rows stand for its source's people, whose values therefore stay.
+        """
+        moved = binding.reported & ~binding.tilted
+        if not (labels := list(compress(binding.labels, moved))):
+            return evidence
         whole = self.binding.release([label for label in self.binding.labels if label not in labels])
         wide = whole.evidence.independent(self.y)
         y, reported, q = off_the_bounds(wide, self.y), wide.reported, len(labels)
@@ -77,8 +86,14 @@ class _WholeStudy:
         cov += stretch @ gap.external @ stretch.T
 
         order = [whole.reported_labels.index(label) for label in labels]
-        to_own = np.linalg.solve(evidence.to_terms[np.ix_(evidence.reported, evidence.reported)], gap.to_terms[order])
+        to_own = np.linalg.solve(evidence.to_terms[np.ix_(moved, moved)], gap.to_terms[order])
         coef = evidence.coef.copy()
-        coef[evidence.reported] = to_own @ values
+        coef[moved] = to_own @ values
         unshared = evidence.uncertainty.without_shared(len(evidence.moments))
-        return replace(evidence, coef=coef, uncertainty=unshared, stated=to_own @ cov @ to_own.T)
+        among = moved[binding.reported]
+        stated = np.zeros((len(among),) * 2)
+        if not among.all():
+            own_y = self.y[self.complete > 0]
+            stated = evidence.covariance(evidence.completed(own_y), own_y) * np.outer(~among, ~among)
+        stated[np.ix_(among, among)] = to_own @ cov @ to_own.T
+        return replace(evidence, coef=coef, uncertainty=unshared, stated=stated)

@@ -105,7 +105,11 @@ def variance_at_reported(refit: Refit, variance: np.ndarray, variance_at: Callab
 
 def off_the_bounds(evidence: Evidence, y: np.ndarray) -> np.ndarray:
     """With one average row mixed in for each parameter, so that a level without events has a finite refit."""
-    part = 0 if evidence.moments.linear else len(evidence.coef) / len(y)
+    return with_average_rows(y, 0 if evidence.moments.linear else len(evidence.coef))
+
+
+def with_average_rows(y: np.ndarray, count: int) -> np.ndarray:
+    part = count / len(y)
     return (y + part * y.mean()) / (1 + part)
 
 

@@ -14,6 +14,7 @@ from borrowfit._models.glm import GLMFit, Observations, get_family, pass_nanosec
 from borrowfit._results.coefficients import Coefficients
 from borrowfit._sampling.case_control import Selection, read_strata
 from borrowfit._sampling.scheme import Drawn, Scheme
+from borrowfit._sources.constants import with_constants
 
 from . import options
 from .case_control.population import CaseControlPopulation
@@ -100,11 +101,13 @@ class CML(FittedGLM):
 
     def _bound(self, problem: Problem, sample: Drawn, policy: ConflictPolicy) -> tuple[Problem, Binding | None]:
         known = options.known_prevalence(self.prevalence, self.strata, sample)
-        binding = bind(self.external, sample, self.overlap, known)
+        columns = (*sample.formula.variables, *self._predict_columns())
+        binding = bind(self.external, sample, self.overlap, known, None if self.method == "gr" else columns)
+        if binding is not None and problem.has_unknowns:
+            binding.refuse_tilt()
         if self.method != "gr":
-            self._check_proxies(sample, problem.rows.offset)
+            self._check_proxies(with_constants(sample, self._fit_columns()), problem.rows.offset)
         if binding is not None and binding.reference is not None:
-            columns = (*sample.formula.variables, *self._predict_columns())
             table = complete_rows(binding.reference, columns, "raise").table
             problem = problem.imposed_on(self._design.matrix(table, "F"), self._offset_values(table))
         if binding is not None and (problem.has_unknowns or sample.sampling.weights is not None):

@@ -110,8 +110,6 @@ class CKRegressor(Borrower, KernelRegressor):
                 "formula: deleting the term from the external formula is invalid, as the others were adjusted for it."
             )
         binding = bind(self.external, sample, self.overlap)
-        if binding is not None and binding.reference is not None:
-            raise ValueError("A reference sample applies to CML only. For another population, use from_predictor.")
 
         policy = self._policy(published=exactly)
         if binding is not None and policy.action == "shrink":

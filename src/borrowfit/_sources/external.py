@@ -53,7 +53,11 @@ class External:
     design, cases, controls
         `"case-control"` and its two counts, if the study sampled on the outcome. Their sum is `n`.
     reference : frame, optional
-        Covariates from the external population, where that differs from the internal one. For CML only.
+        Covariates from the external population, where that differs from the internal one. The source's own are enough.
+    covariates : mapping, optional
+        The study's Table 1: by column a mean, a (mean, sd) or shares of levels, as in ``{"sex": {"male": 0.48}}``.
+    subset : str, optional
+        The only people whom the study describes, such as ``"trt == 0"``. The text is never run as code.
     same_population : bool
         Whether both studies are known to have sampled one population, as two halves of a cohort do. Otherwise the fit
         allows for a difference between them, and borrows less. ``shared="all"`` implies it.
@@ -85,6 +89,8 @@ class External:
         cases: float | None = None,
         controls: float | None = None,
         reference: Any = None,
+        covariates: Mapping[str, Any] | None = None,
+        subset: str | None = None,
         same_population: bool = False,
         shared: int | str = 0,
         heterogeneity: float | ByTerm = 0.0,
@@ -102,9 +108,15 @@ class External:
         self._kind: Kind = CaseControlKind(*fitted, *counts) if counts else GLMKind(*fitted)
         errors = {"n": sum(counts) if counts else n, "se": se, "cov": cov, "decimals": decimals}
         people = {"heterogeneity": heterogeneity, "shared": shared, "reference": reference}
+        people |= {"covariates": covariates, "subset": subset}
         self._study = Study.read(
             values, model, model.variables, name=name, event=event, same_population=same_population, **errors, **people
         )
+        if counts and self._study.variables:
+            raise ValueError(
+                "A case-control source takes no covariates or subset, since its people were chosen by their outcome "
+                "and stand for no population. Leave them out, and fit to those of your rows that it describes."
+            )
 
     @classmethod
     def _of(cls, kind: Kind, study: Study) -> Self:
@@ -160,7 +172,7 @@ class External:
 
         `bins` gives the edges of left-closed bands, by column if there are several. `n` counts the people in all the
         groups together, or by group. `se`, `heterogeneity` and `decimals` are one number or by group. The other options
-        are `same_population`, `shared`, `reference` and `name`.
+        are `same_population`, `shared`, `reference`, `covariates`, `subset` and `name`.
         """
         _refuse(options, ("cov", *_MODEL), "{} does not apply to means")
         return cls._of(*read_means(response, means, by, bins, n, options))
@@ -180,7 +192,7 @@ class External:
         """A function of a frame, a fitted model or a column's name, estimating E(Y | X) from `n` people, as in (2.17).
 
         The formula gives g, and may call the prediction `alias`. `columns` lists what a function reads, by default the
-        internal model's covariates. The other options are `same_population`, `shared`, `reference` and `name`.
+        internal model's covariates. The other options are those of `from_means` that describe the study's people.
         """
         _refuse(options, ("se", "cov", "decimals", *_MODEL), "{} does not apply to a predictor")
         kind = PredictorKind.read(formula, predict, columns, alias)
@@ -219,6 +231,11 @@ class External:
         if self._study.reference is not None:
             raise ValueError("This source holds individual rows, which JSON never does. Build it without reference.")
         return write_json(record, _FORMS[record["kind"]])
+
+    @property
+    def _variables(self) -> tuple[str, ...]:
+        """The columns that it reads."""
+        return tuple(dict.fromkeys((*self._kind.variables, *self._study.variables)))
 
     def _record(self) -> dict[str, Any]:
         return self._study.record() | self._kind.record()
@@ -296,10 +313,12 @@ class External:
         facts += ["same population"] * self._study.same_population
         facts += [f"shared={self._study.shared!r}"] * bool(self._study.shared)
         facts += [] if self._study.reference is None else [f"{len(self._study.reference)} reference rows"]
+        facts += [] if self._study.subset is None else [f"subset={self._study.subset.text!r}"]
+        people = f"\ncovariates: {', '.join(map(str, self._study.covariates))}" * bool(self._study.covariates)
         table = pd.concat([self.coef, self.se], axis=1)
         if self._study.report.extra.any():
             table["added sd"] = np.sqrt(self._study.report.extra)
-        return f"External({', '.join(facts)})\n{table.to_string()}"
+        return f"External({', '.join(facts)})\n{table.to_string()}{people}"
 
 
 def _refuse(options: dict[str, Any], names: tuple[str, ...], reason: str) -> None:

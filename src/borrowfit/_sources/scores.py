@@ -108,6 +108,15 @@ class ScoreEquations(CompiledEquations):
         theta[free] = np.linalg.lstsq(-jacobian[np.ix_(free, free)], total[free], rcond=1e-12)[0]
         return theta
 
+    def silenced(self, rows: np.ndarray) -> Self:
+        """With no equation at the rows of this mask."""
+        g = np.asfortranarray(self.g * ~rows[:, None])
+        if self.linear:
+            return replace(self, g=g)
+        # Not every link has a mean at a linear predictor of 0.
+        offset = 0.0 if self.offset is None else self.offset
+        return replace(self, g=g, offset=np.where(rows, self.family.link.predictor(np.array(0.5)), offset))
+
     def subset(self, rows: np.ndarray | slice) -> Self:
         if isinstance(rows, slice):
             g = self.g[rows]

@@ -10,9 +10,11 @@ from typing import Any, NamedTuple, NoReturn
 
 from borrowfit._data import listing
 
+from .people import stored_covariates
+
 FORMAT = 2
 # The keys that each format added, with what their absence meant before.
-_ADDED: dict[int, dict[str, Any]] = {2: {"same_population": False, "event": None}}
+_ADDED: dict[int, dict[str, Any]] = {2: {"same_population": False, "event": None, "subset": None, "covariates": []}}
 # Room for the covariance of the most terms that a source may have.
 MAX_CHARACTERS = 32_000_000
 INFINITIES = {"inf": math.inf, "-inf": -math.inf}
@@ -28,6 +30,8 @@ _STUDY = {
     "shared": (NUMBER, "all"),
     "same_population": bool,
     "event": (str, bool, NUMBER, None),
+    "subset": (str, None),
+    "covariates": [[(str, bool, NUMBER, None)]],
 }
 
 
@@ -90,7 +94,9 @@ def read_json(text: Any, forms: dict[str, Form]) -> tuple[str, dict[str, Any]]:
         if key not in record or not _fits(record[key], shape):
             raise ValueError(f"The JSON must have {key!r}, holding {_describe(shape)}.")
     record["n"] = INFINITIES.get(record["n"], record["n"])
-    return kind, forms[kind].arguments(record | later)
+    record |= later
+    record["covariates"] = stored_covariates(record["covariates"])
+    return kind, forms[kind].arguments(record)
 
 
 def key_by(record: dict[str, Any], what: str, keys: list[Any], *fields: str) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from borrowfit._data import Formula, Table, as_table, complete_rows, read_count
 
 from .arguments import by_term, read_covariance, read_mapping
+from .people import Entry, Subset, read_covariates
 from .report import Report
 from .terms.spelling import is_omitted
 
@@ -28,6 +29,14 @@ class Study:
     reference: Table | None
     same_population: bool
     event: Any  # The label whose chance the study modelled, if it is known.
+    subset: Subset | None
+    covariates: tuple[Entry, ...]
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The columns that say whom it describes."""
+        chosen = () if self.subset is None else self.subset.condition.variables
+        return tuple(dict.fromkeys((*chosen, *(entry.column for entry in self.covariates))))
 
     @property
     def trusted(self) -> bool:
@@ -45,6 +54,8 @@ class Study:
         se: Any = None,
         cov: Any = None,
         reference: Any = None,
+        covariates: Any = None,
+        subset: Any = None,
         shared: Any = 0,
         heterogeneity: Any = 0.0,
         decimals: Any = None,
@@ -85,9 +96,11 @@ class Study:
             raise ValueError(
                 "shared needs the study's size n, and rules out a reference sample from another population."
             )
+        chosen, entries = None if subset is None else Subset.read(subset), read_covariates(covariates)
+        _check_people(chosen, entries, reference, shared)
         report = Report(np.array(list(values.values())), n, errors, cov, _added_variance(between, places))
         rows = None if reference is None else _own_copy(as_table(reference), variables)
-        return cls(terms, report, between, places, shared, name, rows, bool(same_population), event)
+        return cls(terms, report, between, places, shared, name, rows, bool(same_population), event, chosen, entries)
 
     def with_heterogeneity(self, heterogeneity: Any) -> Self:
         between = by_term(heterogeneity, self.terms, None, "heterogeneity", default=0.0, low=0)
@@ -109,7 +122,24 @@ class Study:
             "same_population": self.same_population,
             "event": self.event,
             "name": self.name,
+            "subset": self.subset and self.subset.text,
+            "covariates": self.covariates,
         }
+
+
+def _check_people(subset: Subset | None, covariates: tuple[Entry, ...], reference: Any, shared: float | str) -> None:
+    if covariates and reference is not None:
+        raise ValueError("covariates and reference both describe the source's people. Keep reference, which says more.")
+    if covariates and shared:
+        raise ValueError(
+            "shared takes your rows to be a random part of the source's, and covariates takes them to be other people. "
+            "Leave out covariates, or give weights that make your rows stand for the cohort."
+        )
+    if subset and shared:
+        raise ValueError(
+            "shared takes all your rows to be like the source's, which subset denies. Use a source that was fitted "
+            "without your rows, and pass same_population=True."
+        )
 
 
 def _added_variance(between: np.ndarray, places: np.ndarray) -> np.ndarray:

@@ -170,7 +170,7 @@ class CaseControlKind(GLMKind):
                 "shared does not apply to a case-control source, because its effect depends on how many of the shared "
                 "rows are cases. Use a source that leaves out the internal rows."
             )
-        ((model, terms, _, positions, anatomy, _),) = super().bind(study, sample, table)
+        ((model, terms, report, positions, anatomy, weight, _),) = super().bind(study, sample, table)
         assert isinstance(model, ScoreEquations)
         model = replace(model, g=np.pad(model.g.T, ((0, 1), (0, 0))).T, root=block_diagonal(model.root, np.eye(1)))
         equations = CaseControlEquations(model, model.root, np.eye(len(model.root))[-1], self.cases / self.controls)
@@ -180,4 +180,4 @@ class CaseControlKind(GLMKind):
         if (positions < 0).all():
             raise ValueError("a case-control intercept reflects only the sampling. Give a slope that these rows have.")
         anatomy = Anatomy.joined([anatomy, Anatomy(np.zeros(1), (frozenset(),))])
-        return [Bound(equations, (*terms, "logit(prevalence)"), study.report, positions, anatomy)]
+        return [Bound(equations, (*terms, "logit(prevalence)"), report, positions, anatomy, weight)]

@@ -1,18 +1,23 @@
 """The coefficients of a generalised linear model, fitted to a random sample."""
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from borrowfit._data import Factor, Formula, Sample, Table, offset_of
+from borrowfit._data import Factor, Formula, Sample, Table, listing, offset_of
 from borrowfit._models.glm import Family
+from borrowfit._sources.constants import Folding, constant_variables
 from borrowfit._sources.scores import ScoreEquations
 from borrowfit._sources.stored import NUMBER, Form, key_by
 from borrowfit._sources.study import Study
 from borrowfit._sources.terms.matching import match_terms
 
 from .kind import Anatomy, Bound, Kind
+
+# A source's n also counts people with other values of a term that is constant here. As for sex, half are taken to.
+_SHARE_LIKE_OURS = 0.5
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,12 @@ class GLMKind(Kind):
         return self.formula.variables
 
     @property
+    def factors(self) -> tuple[Factor, ...]:
+        factors = (*self.formula.factors, *self.formula.offsets)
+        plain = ((f,) if f.tree is not None else map(Factor.of_column, f.variables) for f in factors)
+        return tuple(dict.fromkeys(chain.from_iterable(plain)))
+
+    @property
     def response(self) -> Factor | None:
         return self.formula.response
 
@@ -41,8 +52,20 @@ class GLMKind(Kind):
         terms = tuple(given.get(j, name) for j, name in enumerate(spec.names) if used[j])
         positions = np.where(used, np.cumsum(used) - 1, -1)[columns]
         g = g if used.all() else g[:, used]
+        report, kept, weight = study.report, np.flatnonzero(used), 1.0
+        if constant := constant_variables(self.formula, table):
+            folding = Folding.of(g, np.array([bool(names & constant) for names in spec.variables])[used])
+            g, terms, kept = np.asfortranarray(g[:, folding.kept]), folding.names(terms), kept[folding.kept]
+            report, positions = folding.report(report, positions)
+            # Shared rows are a part of all the source's people.
+            weight = 1.0 if study.shared else _SHARE_LIKE_OURS
+            if not len(positions):
+                raise ValueError(
+                    f"No reported value is left, since your rows do not vary in {listing(sorted(constant))}. Give the "
+                    "source's other coefficients, with its intercept, or leave it out."
+                )
         equations = ScoreEquations.on(g, self.family, terms, offset_of(self.formula, table))
-        return [Bound(equations, terms, study.report, positions, Anatomy.of(spec, np.flatnonzero(used)))]
+        return [Bound(equations, terms, report, positions, Anatomy.of(spec, kept), weight)]
 
     def record(self) -> dict[str, Any]:
         model = {"formula": self.text, "family": self.family.name, "link": self.family.link.name}

@@ -54,6 +54,7 @@ class Bound(NamedTuple):
     positions: np.ndarray  # The parameter of each value in the report, or −1 where these rows cannot speak to it.
     anatomy: Anatomy
     weight: float = 1.0  # How many times more of the study's people they had than the rows' proportions imply.
+    group: np.ndarray | None = None  # A mask of the rows, if `weight` comes from a stated count of such people.
 
 
 class Kind(ABC):
@@ -70,6 +71,11 @@ class Kind(ABC):
         return ()
 
     @property
+    def factors(self) -> tuple[Factor, ...]:
+        """The functions of the covariates on whose distribution its values depend."""
+        return tuple(map(Factor.of_column, self.variables))
+
+    @property
     def response(self) -> Factor | None:
         return None
 
@@ -79,7 +85,7 @@ class Kind(ABC):
 
     @abstractmethod
     def bind(self, study: Study, sample: Sample, table: Table) -> list[Bound]:
-        """On the rows of `table`, which are the sample's unless the study brings reference rows."""
+        """On the rows of `table`, which are the sample's or the study's reference rows, or a subset of either."""
 
     @abstractmethod
     def record(self) -> dict[str, Any]:

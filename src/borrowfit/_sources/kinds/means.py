@@ -1,7 +1,7 @@
 """Means or prevalences, overall or by group: u = 1(row in group) (μ − θ)."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,13 @@ class MeansKind(Kind):
         return self.grouping.by
 
     @property
+    def factors(self) -> tuple[Factor, ...]:
+        return tuple(
+            replace(factor, categorical=edges is None)
+            for factor, edges in zip(super().factors, self.grouping.bins, strict=True)
+        )
+
+    @property
     def response(self) -> Factor | None:
         try:
             return parse_formula(f"{self.outcome} ~ 1", external=True).response
@@ -58,7 +65,8 @@ class MeansKind(Kind):
         for j in present:
             terms, positions = (study.terms[j],), np.where(np.arange(len(part)) == j, 0, -1)
             equations = ScoreEquations.on(members[j, :, None].astype(float), IDENTITY, terms)
-            bounds.append(Bound(equations, terms, study.report, positions, anatomy, held[j] / part[j]))
+            group = None if self.sizes is None else members[j]
+            bounds.append(Bound(equations, terms, study.report, positions, anatomy, held[j] / part[j], group))
         return bounds
 
     def record(self) -> dict[str, Any]:

@@ -95,7 +95,7 @@ class Grouping:
         if len(parts) != len(self.by):
             raise ValueError(f"The group {key!r} must have one entry for each of {listing(self.by)}.")
         return tuple(
-            _level(part) if edges is None else _lower_edge(part, edges)
+            read_level(part) if edges is None else _lower_edge(part, edges)
             for part, edges in zip(parts, self.bins, strict=True)
         )
 
@@ -113,7 +113,8 @@ def _read_edges(cuts: Any) -> Edges:
     return edges
 
 
-def _level(part: Any) -> Any:
+def read_level(part: Any) -> Any:
+    part = part.item() if isinstance(part, np.generic) else part
     if not isinstance(part, str | int | float) or (isinstance(part, float) and not math.isfinite(part)):
         raise TypeError(f"A group is named by text, a boolean or a finite number, not {part!r}.")
     return part

@@ -17,6 +17,7 @@ from borrowfit._data.formula import MAX_TERMS, Formula
 from borrowfit._data.intervals import find_printed_level
 from borrowfit._data.table import Table
 
+from .absent import is_constant, with_absent_levels
 from .references import with_reference
 from .spelling import Reading, baseline_levels, contrast_hint, is_omitted, read_term, stated_references
 
@@ -66,7 +67,12 @@ def match_terms(
     for factor, level in (pair for name in names for pair in stated_references(name, formula)):
         stated[factor].append(level)
     printed = dict(pair for name in baseline for pair in baseline_levels(name, formula))
-    terms = _resolve(_number_bases(readings, codings), codings, formula.intercept)
+    for factor, coding in codings.items():
+        if isinstance(coding, LevelCoding) and factor.levels is None and is_constant(factor, table):
+            (only,) = as_labels(values_of(factor, table)).observed()
+            references = stated[factor] or ([printed[factor]] if factor in printed else [])
+            codings[factor] = with_absent_levels(coding, only, readings, references)
+    terms = _resolve(_number_bases(readings, codings), codings, formula.intercept, table)
     omitted = {term for name, term in terms.items() if is_omitted(name, formula)}
     estimated = {name: term for name, term in terms.items() if term not in omitted}
     products, base_cells = _as_cells(formula, products, codings, estimated, omitted)
@@ -157,7 +163,9 @@ def _level(text: str | None, coding: Coding) -> Any:
     return NO_LEVEL if text is None else find_printed_level(text, _levels(coding, False))
 
 
-def _resolve(readings: dict[str, tuple[Reading, ...]], codings: Codings, intercept: bool) -> dict[str, Term]:
+def _resolve(
+    readings: dict[str, tuple[Reading, ...]], codings: Codings, intercept: bool, table: Table
+) -> dict[str, Term]:
     """Keep the readings whose levels exist. R's `ab` may be a column or level b of a: the other names must decide."""
     found = {}
     for name, options in readings.items():
@@ -188,6 +196,8 @@ def _resolve(readings: dict[str, tuple[Reading, ...]], codings: Codings, interce
                 " Write C(x) in the formula if x is a numbered category, and C(x, levels=[...]) if the other study had "
                 "levels that your rows lack. Levels must be in treatment coding, not sum contrasts."
             )
+            if any(is_constant(factor, table) for factor in factors):
+                advice += " If the one level in your rows was its reference, name it in baseline, as in ['site[A]']."
             raise ValueError(f"Unknown term {name!r}. The data offer {offer}.{advice}")
     return {name: terms.pop() for name, terms in found.items()}
 
