@@ -1,8 +1,8 @@
 """Sources of other people: coverage of 95% intervals, and squared error over the internal fit's.
 
-The study has 600 rows and fits the right model, in which x has a curve and an interaction. Every replicate draws a source
-of 6,000 people, which fits only y ~ x + s, so that its coefficients depend on whom it sampled. Errors are the default
-cov_type="auto", and on_conflict is the default, or "keep" in the rows that trust the source.
+The study has 600 rows and fits the right model, in which x has a curve and an interaction. Every replicate draws a
+source of 6,000 people, which fits only y ~ x + s, so that its coefficients depend on whom it sampled. Errors are
+cov_type="auto". The rows that trust the source have same_population=True and on_conflict="keep".
 """
 
 from collections.abc import Callable, Iterator

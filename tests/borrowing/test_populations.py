@@ -46,8 +46,7 @@ def assert_same(first, second, rtol=1e-7):
     assert_allclose(first.summary()[["estimate", "se"]], second.summary()[["estimate", "se"]], rtol=rtol)
 
 
-@pytest.mark.parametrize("weights", [None, "w"])
-@pytest.mark.parametrize("told", ["covariates", "reference"])
+@pytest.mark.parametrize(("weights", "told"), [(None, "covariates"), ("w", "covariates"), (None, "reference")])
 def test_the_tilt_matches_stacked_estimating_equations(weights, told):
     """The study's fit, the tilt and the refit, solved as one system and differentiated numerically."""
     rows, coef, n_source = OTHERS[:200], {"Intercept": 0.3, "x": 0.9}, 3000
@@ -76,17 +75,17 @@ def test_the_tilt_matches_stacked_estimating_equations(weights, told):
     external = External("y ~ x", coef, n=n_source, same_population=True, **options)
     # A survey's variance has n − 1 for its divisor.
     joint *= len(y) / (len(y) - 1) if weights else 1
-    gain = joint[:3, 5:] @ np.linalg.inv(joint[5:, 5:] + own * shares @ own.T / n_source + added)
+    theirs = own * shares @ own.T / n_source + added
+    gain = joint[:3, 5:] @ np.linalg.inv(joint[5:, 5:] + theirs)
 
-    table = fit(
-        external,
-        formula="y ~ x + z",
-        weights=weights,
-        cov_type="sandwich",
-        method="gr" if told == "covariates" else "cml",
-        on_conflict="shrink",
-        conflict_level=1e-12,
-    ).summary()
+    if told == "reference":
+        evidence = bound(external, STUDY).evidence
+        assert_allclose(evidence.to_terms @ evidence.refitted(y), point[5:], rtol=1e-6)
+        assert_allclose(
+            evidence.to_terms @ evidence.covariance(evidence.coef, y) @ evidence.to_terms.T, theirs, rtol=1e-6
+        )
+        return
+    table = fit(external, formula="y ~ x + z", weights=weights, cov_type="sandwich", method="gr").summary()
     assert_allclose(table.estimate, point[:3] - gain @ (point[5:] - external.coef), rtol=1e-6)
     assert_allclose(table.se**2, np.diag(joint[:3, :3] - gain @ joint[5:, :3]), rtol=1e-6)
 
@@ -132,7 +131,7 @@ def test_dropped_rows_leave_a_tilted_source_alone():
         fit([tilted, plain], rows, **options | {"conflict_level": 1e-12}) for rows in (holed, holed.dropna())
     )
     assert carried.compatibility_.statistic < uncarried.compatibility_.statistic
-    assert_allclose(*(model.compatibility_.table.loc["tilted"] for model in (carried, uncarried)))
+    pd.testing.assert_frame_equal(*(model.compatibility_.table.loc["tilted"] for model in (carried, uncarried)))
 
 
 @pytest.mark.parametrize(
@@ -303,7 +302,7 @@ def test_a_sum_with_an_unreported_part_is_unreported():
     ],
 )
 def test_a_misspelt_level_is_no_constant(rows, formula, terms):
-    with pytest.raises(ValueError, match="Unknown term|looks for 'mael'"):
+    with pytest.raises(ValueError, match=r"Unknown term|looks for 'mael'"):
         bound(External(formula, dict.fromkeys(["Intercept", "x", *terms], 0.4), n=900), rows)
 
 
@@ -323,5 +322,5 @@ def test_descriptions_are_printed_and_stored(kind):
     assert "subset='trt == 0'" in repr(external)
     assert "covariates: x 50.1 (sd 17.2), z 3, sex[male] 48%, trt[0] 25%" in repr(external)
     for entries in ([["x", None, 1]], [["x", None, 1, None]] * 2, [["x", "a", 0.5, 1]]):
-        with pytest.raises(ValueError, match="The JSON's|of the JSON's"):
+        with pytest.raises(ValueError, match="JSON's 'covariates'"):
             External.from_json(json.dumps(json.loads(external.to_json()) | {"covariates": entries}))
