@@ -21,8 +21,8 @@ _FORMULA = "y ~ x + s + I(x**2) + x:s + z"
 _COEF = pd.Series({"Intercept": -0.8, "x": 0.4, "s": 0.4, "I(x ** 2)": 0.25, "x:s": 0.3, "z": 0.4})
 _SHOWN = ["Intercept", "x", "s", "z"]
 
-# Gives the study, its formula and its source.
-Design = Callable[[np.random.Generator, str, bool], tuple[pd.DataFrame, str, bf.External]]
+# Gives the study and its source.
+Design = Callable[[np.random.Generator, str, bool], tuple[pd.DataFrame, bf.External]]
 
 
 def _people(
@@ -43,17 +43,25 @@ def _shifted(rng: np.random.Generator, family: str, trusted: bool, told: str, me
     elif told == "rows":
         options["reference"] = others(300)[["x", "s"]]
     source = bf.External.from_data("y ~ x + s", people, family=family, same_population=trusted, **options)
-    return _people(rng, _ROWS, family), _FORMULA, source
+    return _people(rng, _ROWS, family), source
+
+
+def _alike(rng: np.random.Generator, family: str, trusted: bool) -> tuple:
+    source = bf.External.from_data(
+        "y ~ x + s", _people(rng, _SOURCE_ROWS, family), family=family, same_population=trusted
+    )
+    return _people(rng, _ROWS, family), source
 
 
 def _controls(rng: np.random.Generator, family: str, trusted: bool) -> tuple:
     """s is a randomised treatment, which none of the source's people had."""
     people = _people(rng, _SOURCE_ROWS, family, share=0)
     source = bf.External.from_data("y ~ x", people, family=family, same_population=trusted, subset="s == 0")
-    return _people(rng, _ROWS, family, share=0.5), _FORMULA, source
+    return _people(rng, _ROWS, family, share=0.5), source
 
 
 _DESIGNS: dict[str, Design] = {
+    "the same people": _alike,
     "Table 1 ignored": partial(_shifted, told="nothing"),
     "Table 1": partial(_shifted, told="table"),
     "far Table 1": partial(_shifted, told="table", mean=1.4),
@@ -69,8 +77,8 @@ _SCENARIOS = {
 
 
 def _trial(rng: np.random.Generator, design: Design, family: str, trusted: bool) -> np.ndarray:
-    study, formula, source = design(rng, family, trusted)
-    model = bf.CMLRegressor(formula, family=family, external=source, on_conflict="keep" if trusted else "shrink")
+    study, source = design(rng, family, trusted)
+    model = bf.CMLRegressor(_FORMULA, family=family, external=source, on_conflict="keep" if trusted else "shrink")
     try:
         table = model.fit(study).summary().loc[_SHOWN]
     except ValueError as error:

@@ -230,6 +230,14 @@ def test_a_subset_is_compared_with_its_rows_alone(kind, covariates):
     assert_allclose(gap(STUDY, subset="trt == 0"), gap(STUDY[STUDY.trt == 0]), rtol=1e-6, atol=1e-12)
 
 
+def test_a_subset_applies_to_reference_rows():
+    rows = OTHERS[:900]
+    for columns, formula in ((["x", "trt"], f"{FULL} + trt"), (["x", "trt", "z"], "y ~ x + z + trt")):
+        both = (source("y ~ x", subset="trt == 0", reference=r[columns]) for r in (rows, rows[rows.trt == 0]))
+        first, second = (fit(external, formula=formula).summary().estimate for external in both)
+        assert_allclose(first, second, rtol=1e-6)
+
+
 def test_historical_controls_sharpen_the_treatment_effect():
     trial, controls = STUDY.assign(y=STUDY.y + STUDY.trt), source("y ~ x", people(8000, 4), subset="trt == 0")
     effect = fit(controls, trial, f"{FULL} + trt").summary().loc["trt"]
