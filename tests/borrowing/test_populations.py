@@ -75,7 +75,11 @@ def test_the_tilt_matches_stacked_estimating_equations(weights, told):
     external = External("y ~ x", coef, n=n_source, same_population=True, **options)
     # A survey's variance has n − 1 for its divisor.
     joint *= len(y) / (len(y) - 1) if weights else 1
-    theirs = own * shares @ own.T / n_source + added
+    # HC3's addition, for the regression of each row's influence on the features.
+    ones = np.column_stack([x**0, f])
+    hat = ones @ np.linalg.solve(ones.T * shares @ ones, ones.T * shares)
+    left = own - own @ hat.T
+    theirs = own * shares @ own.T / n_source + added + left * shares**2 * ((1 - hat.diagonal()) ** -2 - 1) @ left.T
     gain = joint[:3, 5:] @ np.linalg.inv(joint[5:, 5:] + theirs)
 
     if told == "reference":

@@ -74,7 +74,7 @@ def _tilted(
         tilt = balance(features, weights, sampling.copies, "its reference rows")
         # The groups share this error, and so many times each one's own covers that.
         error = len(bounds) / len(reference)
-    return [_on_tilted_rows(bound, tilt, weights * tilt.weights, y, sample.binary, error) for bound in bounds]
+    return [_on_tilted_rows(bound, tilt, sampling, y, sample.binary, error) for bound in bounds]
 
 
 def _shared_factors(source: External, sample: Sample, reference: Table) -> list[Factor]:
@@ -92,9 +92,10 @@ def _shared_factors(source: External, sample: Sample, reference: Table) -> list[
 
 
 def _on_tilted_rows(
-    bound: Bound, tilt: Tilt, weights: np.ndarray, y: np.ndarray, binary: bool, error: float | None
+    bound: Bound, tilt: Tilt, sampling: Sampling, y: np.ndarray, binary: bool, error: float | None
 ) -> Bound:
     """`error` is the variance of the features' targets, or None if they come from the source's own people."""
+    weights = tilt.weights if sampling.weights is None else tilt.weights * sampling.weights
     shares, given = weights / weights.sum(), bound.positions >= 0
     to_terms = np.linalg.inv(np.linalg.qr(bound.equations.root, mode="r"))
     equations, start = bound.equations.rebased(to_terms), np.zeros(len(to_terms))
@@ -102,7 +103,8 @@ def _on_tilted_rows(
     moments, free = Moments((equations,)), np.ones(len(start), bool)
     y = with_average_rows(y, 0 if equations.linear else len(start))
     theta = root_from_afar(equations, np.linalg.solve(to_terms, start), free, y, weights)
-    slopes = tilt.features.T @ equations.residuals(theta, y, shares)
+    residuals = equations.residuals(theta, y, None)
+    slopes = (tilt.features.T * shares) @ residuals
     explained = tilt.features @ (slopes @ np.linalg.inv(to_terms))
     tilted = TiltedEquations(bound.equations, bound.equations.root, tilt.weights, explained)
 
@@ -113,6 +115,8 @@ def _on_tilted_rows(
     report = bound.report.take(np.flatnonzero(given))
     of_one, of_targets = bread @ (sums.outer + sums.noise) @ bread.T, bread @ slopes.T @ slopes @ bread.T
     cov = _covariance(replace(report, n=report.n and report.n * weight), of_one, of_targets, error)
+    left = (residuals - tilt.features @ slopes) @ bread.T
+    cov = cov + (left.T * tilt.hidden_variance(shares, sampling.copies)) @ left
     report = replace(report, se=np.sqrt(cov.diagonal().clip(0)), cov=cov)
     return bound._replace(equations=tilted, report=report, positions=bound.positions[given], weight=weight)
 

@@ -18,8 +18,10 @@ _MAX_STEPS = 50
 _BALANCED = 1e-9
 # Multipliers that still move this far once the means are met are heading for infinity: some rows are to get no weight.
 _DRIFT = 1e-3
-# Coverage is checked down to here by the far Table 1 in bench/studies/other_people.py.
+# Below these a variance rests on a handful of rows. The far Table 1 in bench/studies/other_people.py comes near them.
 _LEAST_ROWS, _ROWS_PER_FEATURE = 30, 5
+# A level with one row has a leverage of 1.
+_MOST_LEVERAGE = 0.9
 # Products are balanced among at most this many columns, and where each side has this many rows in which they are not 0.
 _MOST_CROSSED, _LEAST_CELL = 6, 5
 
@@ -100,6 +102,15 @@ def _stacked_columns(factor: Factor, table: Table, reference: Table) -> Iterator
 class Tilt(NamedTuple):
     weights: np.ndarray  # To multiply the rows' own. They average 1 under those.
     features: np.ndarray  # With a mean of 0 and the identity for their covariance, under both weights together.
+
+    def hidden_variance(self, shares: np.ndarray, copies: np.ndarray | None) -> np.ndarray:
+        """Of a weighted mean, for each row's squared residual: what HC3 adds for the row's pull on the tilt.
+
+        A heavy row draws the fit to itself, so its residual understates its noise.
+        """
+        of_one = shares if copies is None else shares / copies
+        leverage = np.minimum(of_one * (1 + np.square(self.features).sum(axis=1)), _MOST_LEVERAGE)
+        return shares * of_one * (1 / (1 - leverage) ** 2 - 1)
 
 
 def balance(features: list[Feature], weights: np.ndarray, copies: np.ndarray | None, what: str) -> Tilt:
