@@ -27,8 +27,6 @@ def check_method(method: Any, cov_type: Any, external: Any, proxies: Any) -> Non
     check_choice(cov_type, "cov_type", ("auto", "model", "sandwich"))
     if method == "gr" and proxy_names(proxies):
         raise ValueError("proxies does not apply to method='gr', which assumes nothing about them. Leave it out.")
-    if method == "gr" and _has_reference(external):
-        raise ValueError("method='gr' cannot use reference rows, because they have no responses. Use method='cml'.")
 
 
 def check_design(design: Any, prevalence: Any, family: Family, external: Any) -> None:
