@@ -9,6 +9,9 @@ from scipy.linalg import null_space
 from borrowfit._errors import ConvergenceError
 from borrowfit._linalg import block_diagonal, whitening
 from borrowfit._models.glm import gram_of, product
+from borrowfit._models.influence import Influence
+from borrowfit._sampling.sampling import Cohort, Sampling
+from borrowfit._sampling.units import Units, totals_by
 
 from .evidence import Evidence
 from .gap import Shift
@@ -21,9 +24,17 @@ _EXACT_SIZE = 1e10
 _MAX_ROUNDS = 50
 
 
+def weigh(values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """Each row times its weight, if it has one."""
+    return values if weights is None else (values.T * weights).T
+
+
 @dataclass(frozen=True, eq=False)
 class Constraint:
-    """Σ_i basis_i μ_i = target_total. Unreported terms are profiled out, to first order about their fit to `y`."""
+    """Σ_i basis_i μ_i = target_total. Unreported terms are profiled out, to first order about their fit to `y`.
+
+    Every sum over rows carries their sampling weights.
+    """
 
     evidence: Evidence
     y: np.ndarray
@@ -32,7 +43,13 @@ class Constraint:
     spread: np.ndarray  # The covariance of one row's u, which only several sources need.
     combination: np.ndarray  # (k, r): G = a @ combination.
     jacobian: np.ndarray
+    sampling: Sampling
     shift: Shift | None = None  # Its mean has been added to the reported values.
+    cohort: Cohort | None = None  # It marks the equations of a cohort that the rows were drawn from.
+
+    @property
+    def weights(self) -> np.ndarray | None:
+        return self.sampling.weights
 
     @cached_property
     def basis(self) -> np.ndarray:
@@ -50,7 +67,8 @@ class Constraint:
     @cached_property
     def target_total(self) -> np.ndarray:
         """Σ c_i."""
-        return -self.evidence.moments.total(self.theta, np.broadcast_to(0.0, len(self.y))) @ self.combination
+        zeros = np.broadcast_to(0.0, len(self.y))
+        return -self.evidence.moments.total(self.theta, zeros, self.weights) @ self.combination
 
     @cached_property
     def _sensitivity(self) -> np.ndarray:
@@ -90,15 +108,35 @@ class Constraint:
     def gap_covariance(self) -> np.ndarray:
         """The covariance of Σ (G_i y_i − c_i), from both studies' sampling and the rows they share."""
         moments = self.evidence.moments
+        if not self.sampling.simple:
+            influence = Influence(self._centred_terms().__getitem__, np.eye(len(self.theta)))
+            own = self.sampling.covariance(influence, self.cohort)
+            return self.combination.T @ own @ self.combination + self.covariance
         total = moments.total(self.theta, self.y)
         spread = (moments.sums(self.theta, self.y).outer - np.outer(total, total) / len(self.y)) @ self.combination
         cross = self._shared_combination.T @ spread
         return self.combination.T @ spread + self.covariance - cross - cross.T
 
+    @property
+    def companions(self) -> np.ndarray:
+        """(n, r): the part of the gap that each row's noise can be correlated with: its own term, or its cluster's."""
+        terms = together = self._centred_terms()
+        if (clusters := self.sampling.clusters) is not None:
+            together = totals_by(clusters, clusters.max() + 1, terms.__getitem__)[clusters]
+        if self.cohort is not None:
+            # Only the second phase moves the gap from the cohort's own values.
+            together = np.where(self.cohort.known, weigh(terms, 1 - self.cohort.chances), together)
+        return together @ self.combination
+
+    def _centred_terms(self) -> np.ndarray:
+        terms = self.evidence.moments.residuals(self.theta, self.y)(slice(None))
+        return weigh(terms - np.average(terms, axis=0, weights=self.weights), self.weights)
+
     def subset(self, rows: np.ndarray) -> "Constraint":
         """The constraint of a fold. It keeps the whole sample's estimate of the external covariance."""
-        evidence, y = self.evidence.subset(rows), self.y[rows]
-        return _linearise(evidence, y, evidence.completed(y), self.coef_covariance, self.spread)
+        evidence, y, sampling = self.evidence.subset(rows), self.y[rows], self.sampling.take(rows)
+        theta = evidence.completed(y, sampling.weights)
+        return _linearise(evidence, y, sampling, theta, self.coef_covariance, self.spread)
 
     def project(self, means: np.ndarray) -> np.ndarray:
         """Return the nearest vector that meets the constraint exactly, for `means` of shape (n,) or (n, m)."""
@@ -108,41 +146,64 @@ class Constraint:
         return np.column_stack([self._project_curved(column) for column in columns.T]).reshape(means.shape)
 
     def _step(self, columns: np.ndarray) -> np.ndarray:
-        gap = self.target_total[:, None] - self.basis.T @ columns
-        moved = self.basis @ np.linalg.solve(gram_of(self.basis), gap)
+        gap = self.target_total[:, None] - self.basis.T @ weigh(columns, self.weights)
+        moved = self.basis @ np.linalg.solve(gram_of(self.basis, self.weights), gap)
         return np.add(moved, columns, out=moved)
 
     def _project_curved(self, mean: np.ndarray) -> np.ndarray:
         """A GLM's unreported terms bend the constraint, so refit them to the projection until it stops moving."""
         theta, projected = self.theta, self._step(mean[:, None])[:, 0]
         for _ in range(_MAX_ROUNDS):
-            theta = self.evidence.completed(projected, start=theta)
-            tangent = _linearise(self.evidence, self.y, theta, self.coef_covariance, self.spread, self.basis.shape[1])
+            theta = self.evidence.completed(projected, self.weights, theta)
+            rank = self.basis.shape[1]
+            tangent = _linearise(self.evidence, self.y, self.sampling, theta, self.coef_covariance, self.spread, rank)
             last, projected = projected, tangent._step(mean[:, None])[:, 0]
             if np.abs(projected - last).max() <= 1e-11 * np.abs(projected).max():
                 return projected
         raise ConvergenceError("No means near the fit meet the external model. Check its family, link and units.")
 
 
-def constrain(evidence: Evidence, y: np.ndarray, shift: Shift | None = None) -> Constraint:
+def constrain(
+    evidence: Evidence,
+    y: np.ndarray,
+    shift: Shift | None = None,
+    sampling: Sampling | None = None,
+    cohort: Cohort | None = None,
+) -> Constraint:
+    sampling = _unstratified(sampling or Sampling(len(y)))
+    weights = sampling.weights
+    if sampling.clusters is not None:
+        # A source's covariance need not allow for the clusters, so it cannot be offset against that of shared rows.
+        evidence = evidence.independent(y)
     evidence = evidence if shift is None else evidence.moved(shift.mean)
-    theta = evidence.completed(y)
+    theta = evidence.completed(y, weights)
     spread = np.zeros((len(theta),) * 2)
     if len(evidence.moments.blocks) > 1:
         # At the rows' own fit, so that it vanishes between two reports of one model.
-        spread = evidence.moments.sums(evidence.refitted(y), y).outer / len(y)
-    return replace(_linearise(evidence, y, theta, evidence.covariance(theta, y), spread), shift=shift)
+        spread = evidence.moments.sums(evidence.refitted(y, weights), y, weights).outer / len(y)
+    covariance = evidence.covariance(theta, y, weights=weights)
+    return replace(_linearise(evidence, y, sampling, theta, covariance, spread), shift=shift, cohort=cohort)
+
+
+def _unstratified(sampling: Sampling) -> Sampling:
+    """A local fit's variance takes no credit for strata, and the gap's must be measured as that is."""
+    units = sampling.units
+    if units is None or units.clusters is None:
+        return sampling.by_rows
+    pooled = Units(units.counts.sum(keepdims=True), None, units.clusters, np.zeros_like(units.cluster_strata))
+    return replace(sampling, units=pooled)
 
 
 def _linearise(
     evidence: Evidence,
     y: np.ndarray,
+    sampling: Sampling,
     theta: np.ndarray,
     coef_covariance: np.ndarray,
     spread: np.ndarray,
     rank: int | None = None,
 ) -> Constraint:
-    jacobian, _, gram, _ = evidence.moments.sums(theta, y, variance=1.0)
+    jacobian, _, gram, _ = evidence.moments.sums(theta, y, sampling.weights, variance=1.0)
     pieces = (_profile(gram[at, at], jacobian[at, at][:, ~evidence.reported[at]]) for _, at in evidence.moments)
     combination = block_diagonal(*pieces)
     values, vectors = np.linalg.eigh(combination.T @ gram @ combination)
@@ -157,7 +218,7 @@ def _linearise(
         kept = kept - repeated @ np.linalg.solve(repeated.T @ error @ repeated, repeated.T @ error @ kept)
     combination = combination @ kept
     combination = combination @ np.linalg.inv(np.linalg.cholesky(combination.T @ gram @ combination)).T
-    return Constraint(evidence, y, theta, coef_covariance, spread, combination, jacobian)
+    return Constraint(evidence, y, theta, coef_covariance, spread, combination, jacobian, sampling)
 
 
 def _profile(gram: np.ndarray, free_jacobian: np.ndarray) -> np.ndarray:

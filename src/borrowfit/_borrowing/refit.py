@@ -10,14 +10,16 @@ from numpy.polynomial.legendre import leggauss
 
 from borrowfit._data import is_binary
 from borrowfit._linalg import at_least
-from borrowfit._models.glm import MomentSums
+from borrowfit._models.glm import MomentSums, Noise
 from borrowfit._models.influence import Influence
 from borrowfit._native import all_finite
-from borrowfit._sampling.sampling import Sampling
+from borrowfit._sampling.sampling import Cohort, Sampling
 from borrowfit._sources.equations import Equations, nearest_means
 
+from .constraint import weigh
 from .evidence import Evidence
 from .gap import Gap, Unknowns
+from .moments import Moments
 
 # On standardized axes, the Jacobian of a GLM barely changes over a shorter step than this.
 _SHORT_STEP = 0.2
@@ -103,59 +105,94 @@ def variance_at_reported(refit: Refit, variance: np.ndarray, variance_at: Callab
     return max(1, reported / (fitted or 1))
 
 
-def off_the_bounds(evidence: Evidence, y: np.ndarray) -> np.ndarray:
+def off_the_bounds(evidence: Evidence, y: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """With one average row mixed in for each parameter, so that a level without events has a finite refit."""
     part = 0 if evidence.moments.linear else len(evidence.coef) / len(y)
-    return (y + part * y.mean()) / (1 + part)
+    return (y + part * np.average(y, weights=weights)) / (1 + part)
 
 
-def plain_gap(evidence: Evidence, y: np.ndarray) -> Gap:
-    """For an estimate that needs no model. Its covariance is that at the refit, however far off the values are."""
-    moments, theta = evidence.moments, evidence.refitted(off_the_bounds(evidence, y))
-    variance = reduce(np.maximum, (_block_variance(block, theta[at], theta[at], y) for block, at in moments))
-    sums = moments.sums(theta, y, None, variance)
-    external = evidence.covariance(theta, y, sums=sums._replace(noise=0 * sums.noise))
-    refit = Refit(evidence, theta, y, None, sums, external)
-    return refit.gap(refit.bread @ at_least(sums.outer, sums.noise) @ refit.bread.T)
+def plain_gap(evidence: Evidence, y: np.ndarray, sampling: Sampling, cohort: Cohort | None = None) -> Gap:
+    """For an estimate that needs no model. Its covariance is that at the refit, however far off the values are.
+
+    `cohort` marks equations, whether or not their values were reported.
+    """
+    moments, weights = evidence.moments, sampling.weights
+    theta = evidence.refitted(off_the_bounds(evidence, y, weights), weights)
+    variance = _row_variance(moments, theta, theta, y, weights)
+    sums = moments.sums(theta, y, weights, variance)
+    external = evidence.covariance(theta, y, weights=weights, sums=sums._replace(noise=0 * sums.noise))
+    refit, own, floor = Refit(evidence, theta, y, weights, sums, external), sums.outer, sums.noise
+    if not sampling.simple:
+        own = sampling.covariance(_on_total(moments, theta, Noise(y, 0.0), weights, variance), cohort)
+    if weights is not None:
+        # Weights that follow the response can beat a random sample, but not one drawn at their highest rate.
+        unknown = np.ones(len(theta)) if cohort is None else ~cohort.known
+        floor = floor * weights.min() * np.outer(unknown, unknown)
+    return refit.gap(refit.bread @ at_least(own, floor) @ refit.bread.T)._replace(freedom=sampling.freedom)
 
 
-def gap_of_responses(evidence: Evidence, y: np.ndarray, sampling: Sampling, tails: bool = False) -> Gap:
+def gap_of_responses(
+    evidence: Evidence, y: np.ndarray, sampling: Sampling, tails: bool = False, cohort: Cohort | None = None
+) -> Gap:
     """For a test that needs no model, since the means are y itself. It may allow for unseen `tails`."""
-    moments, theta, null = evidence.moments, evidence.refitted(y), evidence.completed(y)
-    variance = reduce(np.maximum, (_block_variance(block, theta[at], null[at], y) for block, at in moments))
-    at_fit, at_null = moments.sums(theta, y), moments.sums(null, y, None, variance)
-    noise = sampling.cautious_covariance(moments.residuals(theta, y), at_fit.outer, at_null.noise)
-    if tails:
-        noise += sampling.unseen_tails(moments.residuals(theta, y), at_fit.outer)
+    moments, weights = evidence.moments, sampling.weights
+    theta, null = evidence.refitted(y, weights), evidence.completed(y, weights)
+    variance = _row_variance(moments, theta, null, y, weights)
+    at_fit, at_null = moments.sums(theta, y, weights), moments.sums(null, y, weights, variance)
+    terms, own, working = moments.residuals(theta, y, weights), at_fit.outer, at_null.noise
+    if not sampling.simple:
+        own = sampling.covariance(_on_total(moments, theta, Noise(y, 0.0), weights, variance), cohort)
+        # What the working variance adds to the terms' own squares.
+        with_it, without = (_on_total(moments, null, Noise(y, v), weights, variance) for v in (variance, 0.0))
+        working = sampling.by_rows.covariance(with_it, cohort) - sampling.by_rows.covariance(without, cohort)
+    # The extreme rows of a cohort are often all sampled, and then add nothing to the gap's variance.
+    noise = sampling.cautious_covariance(terms, own, working) if cohort is None else at_least(own, working)
+    if tails and cohort is None:
+        noise += sampling.unseen_tails(terms, own)
     if not moments.linear:
         # With the Jacobian averaged from the reported values to the refitted ones, this is the score test. A Wald test
         # loses its power as a refitted log odds heads for infinity.
-        nodes, weights = leggauss(1 if np.abs(theta - null).max() < _SHORT_STEP else 8)
-        jacobians = [moments.jacobian(null + (theta - null) * (1 + node) / 2, y) for node in nodes]
-        at_fit = at_fit._replace(jacobian=np.tensordot(weights / 2, jacobians, 1))
-    external = evidence.covariance(null, y, sums=at_null._replace(noise=0 * at_null.noise))
-    refit = Refit(evidence, theta, y, None, at_fit, external)
-    return refit.gap(refit.bread @ noise @ refit.bread.T)
+        nodes, shares = leggauss(1 if np.abs(theta - null).max() < _SHORT_STEP else 8)
+        jacobians = [moments.jacobian(null + (theta - null) * (1 + node) / 2, y, weights) for node in nodes]
+        at_fit = at_fit._replace(jacobian=np.tensordot(shares / 2, jacobians, 1))
+    external = evidence.covariance(null, y, weights=weights, sums=at_null._replace(noise=0 * at_null.noise))
+    refit = Refit(evidence, theta, y, weights, at_fit, external)
+    return refit.gap(refit.bread @ noise @ refit.bread.T)._replace(freedom=sampling.freedom)
 
 
-def _block_variance(equations: Equations, theta: np.ndarray, null: np.ndarray, y: np.ndarray) -> np.ndarray:
+def _on_total(
+    moments: Moments, theta: np.ndarray, noise: Noise, weights: np.ndarray | None, variance: np.ndarray
+) -> Influence:
+    return moments.influence(theta, noise, weights, np.eye(len(theta)), variance)
+
+
+def _row_variance(
+    moments: Moments, theta: np.ndarray, null: np.ndarray, y: np.ndarray, weights: np.ndarray | None
+) -> np.ndarray:
+    """The largest of the sources' working variances."""
+    return reduce(np.maximum, (_block_variance(block, theta[at], null[at], y, weights) for block, at in moments))
+
+
+def _block_variance(
+    equations: Equations, theta: np.ndarray, null: np.ndarray, y: np.ndarray, weights: np.ndarray | None
+) -> np.ndarray:
     """The working variance under one source, and 0 at the rows that it says nothing about."""
     fitted, expected = equations.means(theta), equations.means(null)
     if all_finite(fitted) and all_finite(expected):
-        return _working_variance(y, fitted, expected)
+        return _working_variance(y, fitted, expected, weights)
     variance, rows = np.zeros(len(y)), np.isfinite(fitted + expected)
-    variance[rows] = _working_variance(y[rows], fitted[rows], expected[rows])
+    variance[rows] = _working_variance(y[rows], fitted[rows], expected[rows], weights if weights is None else weights[rows])
     return variance
 
 
-def _working_variance(y: np.ndarray, fitted: np.ndarray, null: np.ndarray) -> np.ndarray:
+def _working_variance(y: np.ndarray, fitted: np.ndarray, null: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     """Overwrites `fitted` and `null`."""
     if is_binary(y):
         # A linear model can leave the unit interval.
         risk = null.clip(0.5 / len(y), 1 - 0.5 / len(y), out=null)
         return np.multiply(risk, np.subtract(1, risk, out=fitted), out=risk)
     residuals = np.subtract(y, fitted, out=fitted)
-    squares = np.einsum("i,i", residuals, residuals)
+    squares = np.einsum("i,i", weigh(residuals, weights), residuals)
     if y.min() >= 0 and null.min() > 0 and y.max() > 0:
-        return np.multiply(null, squares / y.sum(), out=null)
-    return np.broadcast_to(squares / len(y), len(y))
+        return np.multiply(null, squares / weigh(y, weights).sum(), out=null)
+    return np.broadcast_to(squares / (len(y) if weights is None else weights.sum()), len(y))

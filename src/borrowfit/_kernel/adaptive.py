@@ -65,7 +65,7 @@ def fit_average(
     response = Response(y, constraint, Narrow(space, weights), selector.tol, found.noise)
     trend = None
     if constraint is not None and response.shifted is not None:
-        trend = followed_trend(selector, constraint, response.shifted, columns, float(response.noise.mean()))
+        trend = followed_trend(selector, constraint, response.shifted, columns, float(space.mean(response.noise)))
         seeds = found.seeds + wide_seeds(ladder, columns, found)
         found = average(selector, ladder, response.shifted.response, trend, seeds)
     smoothers, around = zip(*found.trials, strict=True)

@@ -11,6 +11,7 @@ from borrowfit._borrowing import (
     ConflictPolicy,
     Constraint,
     Gap,
+    as_second_phase,
     bind,
     constrain,
     gap_of_responses,
@@ -19,7 +20,7 @@ from borrowfit._borrowing import (
 )
 from borrowfit._native import copied
 from borrowfit._results.borrower import Borrower
-from borrowfit._sampling.sampling import Sampling
+from borrowfit._sampling.sampling import Cohort, Sampling
 from borrowfit._sampling.scheme import Drawn
 
 from .options import read_bandwidths, read_rule
@@ -32,6 +33,7 @@ from .two_step.search import best_pair
 @dataclass(frozen=True, eq=False)
 class _ResponseGaps:
     y: np.ndarray
+    sampling: Sampling
     policy: ConflictPolicy
     exactly: bool  # Whether the values will be imposed exactly.
     discounts = False
@@ -41,10 +43,13 @@ class _ResponseGaps:
         if self.exactly:
             # An allowance for the values' error must not excuse them.
             evidence = replace(evidence, uncertainty=evidence.uncertainty.without_allowances())
-        return gap_of_responses(evidence.independent(self.y), self.y, Sampling(len(self.y)), tails)
+        return gap_of_responses(evidence.independent(self.y), self.y, self.sampling, tails, self.cohort(binding))
 
     def used(self, binding: Binding) -> Gap:
-        return plain_gap(binding.evidence.independent(self.y), self.y)
+        return plain_gap(binding.evidence.independent(self.y), self.y, self.sampling, self.cohort(binding))
+
+    def cohort(self, binding: Binding) -> Cohort | None:
+        return Cohort(self.sampling.chances(binding.cohort_size), binding.cohort) if binding.cohort.any() else None
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -113,12 +118,17 @@ class CKRegressor(Borrower, KernelRegressor):
         if binding is not None and binding.reference is not None:
             raise ValueError("A reference sample applies to CML only. For another population, use from_predictor.")
 
+        if binding is not None and sample.sampling.weights is not None:
+            binding = as_second_phase(binding, self.external)
+
         policy = self._policy(published=exactly)
         if binding is not None and policy.action == "shrink":
             binding = with_dropped_rows(binding, self.external, sample, self.overlap)
-        gaps = _ResponseGaps(sample.y, policy, exactly)
+        gaps = _ResponseGaps(sample.y, sample.sampling, policy, exactly)
         binding, shift = self._reconciled(policy, binding, gaps)
-        return None if binding is None else constrain(binding.evidence, copied(sample.y), shift)
+        if binding is None:
+            return None
+        return constrain(binding.evidence, copied(sample.y), shift, sample.sampling, gaps.cohort(binding))
 
     def _notes(self) -> list[str]:
         return [*self._fitted.notes(self._embedding.columns), *self._borrowing_notes()]

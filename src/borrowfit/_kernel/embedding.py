@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
 
 from borrowfit._data import CovariateSpec, Table
+from borrowfit._sampling.sampling import Sampling
 from borrowfit._sums.cloud import Cloud
 from borrowfit._sums.kernels import Kernel
 
@@ -67,10 +69,12 @@ class Training:
     kernel: Kernel
     standardize: bool
     n_threads: int | None
+    sampling: Sampling
 
     def embed(self, rows: np.ndarray | None = None) -> tuple[Embedding, Space]:
         """Fit the transformer, if any, to these rows or to all."""
         spec, table = self.spec, self.table if rows is None else self.table.take(rows)
+        sampling = self.sampling if rows is None else self.sampling.take(rows)
         categoricals = spec.categoricals if self.transformer is None else ()
         if self.transformer is None:
             order = np.argsort(spec.positions)
@@ -81,18 +85,30 @@ class Training:
             matrix = spec.matrix(table, copy=True)
             steps = tuple(_STEP * Cloud(matrix, self.n_threads).spread[: spec.n_continuous])
             given = _as_given(spec, matrix, table.named)
-            fitted = clone(self.transformer).fit(given, self.y if rows is None else self.y[rows])
+            fitted = _fitted(self.transformer, given, self.y if rows is None else self.y[rows], sampling.weights)
             points = _as_points(fitted.transform(given))
             columns = np.arange(points.shape[1])
             embedding = Embedding(spec, fitted, table.named, tuple(f"u{i}" for i in columns), columns, steps)
         levels, ordered = tuple(len(c.levels) for c in categoricals), tuple(c.ordered for c in categoricals)
-        return embedding, Space.of(Cloud(points, self.n_threads), self.kernel, levels, ordered, self.standardize)
+        cloud, drawn = Cloud(points, self.n_threads), (sampling.weights, sampling.clusters)
+        return embedding, Space.of(cloud, self.kernel, levels, ordered, self.standardize, *drawn)
 
     def detached(self) -> "Training":
         """A copy that shares no memory with the user's data."""
         names = dict.fromkeys(name for coding in self.spec.codings for name in coding.factor.variables)
         table = Table(self.table.frame(names), tuple(names), self.table.named)
         return replace(self, table=table, y=self.y.copy())
+
+
+def _fitted(transformer: Any, given: Any, y: np.ndarray, weights: np.ndarray | None) -> Any:
+    if weights is None:
+        return clone(transformer).fit(given, y)
+    if not has_fit_parameter(transformer, "sample_weight"):
+        raise ValueError(
+            f"The transformer {type(transformer).__name__} takes no sample_weight, so it would ignore the weights. "
+            "Use one that does, such as bf.SIR, or transform the columns before the fit."
+        )
+    return clone(transformer).fit(given, y, sample_weight=weights)
 
 
 def _as_given(spec: CovariateSpec, matrix: np.ndarray, named: bool) -> Any:

@@ -29,6 +29,7 @@ class FittedKernel(Regressor):
     _embedding: Embedding
     _training: Training | None  # kept only where a transformer must be refitted
     _binary: bool
+    _freedom: float  # the design's
 
     def _keep(self, fitted: KernelFit) -> None:
         model, trials = fitted.model, fitted.trials
@@ -174,6 +175,11 @@ class FittedKernel(Regressor):
     ) -> Callable[[np.ndarray], Interval]:
         model, space, response = self._model, self._model.space, self._fitted.response
         fit, smoother, *_ = model.components[0]
+        if not space.simple:
+            raise ValueError(
+                "method='undersmooth' takes the rows to be independent and equally weighted. Omit method: the default "
+                "allows for weights and clusters."
+            )
         if len(model.components) > 1 or model.trend or smoother.degree == 2:
             raise ValueError(
                 "method='undersmooth' needs one smoother of degree 0 or 1. Fit with bandwidth='cv', or omit method."

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from borrowfit._linalg import whitening
 
@@ -32,11 +32,11 @@ class _Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         self.n_slices = n_slices
 
     @abstractmethod
-    def _departure(self, whitened: np.ndarray) -> np.ndarray:
-        """How one slice of the whitened rows differs from them all, as a symmetric matrix."""
+    def _departure(self, whitened: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """How one slice of the whitened rows differs from them all, as a symmetric matrix. `shares` add up to 1."""
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Find the directions. The response may be numbers or labels."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Find the directions. The response may be numbers or labels, and `sample_weight` holds sampling weights."""
         for name, value, low in (("n_directions", self.n_directions, 1), ("n_slices", self.n_slices, 2)):
             if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < low:
                 raise ValueError(f"{name} must be a whole number, at least {low}; got {value!r}.")
@@ -47,22 +47,29 @@ class _Reduction(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         # Checking records the columns, so a copy takes that risk and a failure leaves an earlier fit whole.
         draft = type(self)()
         X, y = validate_data(draft, X, y, dtype=np.float64, ensure_min_samples=2)
+        weights = _check_sample_weight(sample_weight, X, ensure_non_negative=True)
+        if not weights.any():
+            raise ValueError("sample_weight is zero in every row, so there is nothing to fit. Check the weights.")
+        if not weights.all():
+            X, y, weights = (values[weights > 0] for values in (X, y, weights))
         numeric = y.dtype.kind in "biuf"
         parts = slices(y if numeric else pd.factorize(y)[0], self.n_slices if numeric else len(y))
         if len(parts) < 2:
             raise ValueError("The response falls into one slice, so it points in no direction. Check that it varies.")
 
-        mean = X.mean(axis=0)
-        scale = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), np.inf)
+        shares = weights / weights.sum()
+        mean = np.average(X, axis=0, weights=weights)
+        scale = np.where(np.ptp(X, axis=0) > 0, np.sqrt(shares @ np.square(X - mean)), np.inf)
         standard = (X - mean) / scale
-        whiten = whitening(standard.T @ standard / len(X)).whiten
+        whiten = whitening((standard.T * shares) @ standard).whiten
         if self.n_directions > whiten.shape[1]:
             raise ValueError(
                 f"n_directions={self.n_directions}, but the columns span only {whiten.shape[1]} direction(s) "
                 f"(n_features={X.shape[1]}). Lower it."
             )
+        sized = ((rows, shares[rows].sum()) for rows in parts)
         values, vectors = np.linalg.eigh(
-            sum(len(rows) / len(X) * self._departure(standard[rows] @ whiten) for rows in parts)
+            sum(size * self._departure(standard[rows] @ whiten, shares[rows] / size) for rows, size in sized)
         )
         in_standard_units = (whiten @ vectors[:, ::-1][:, : self.n_directions]).T
         largest = np.take_along_axis(in_standard_units, np.abs(in_standard_units).argmax(axis=1)[:, None], axis=1)
@@ -104,8 +111,8 @@ class SIR(_Reduction):
         The strength of every direction, kept or not, in decreasing order.
     """
 
-    def _departure(self, whitened: np.ndarray) -> np.ndarray:
-        return np.outer(mean := whitened.mean(axis=0), mean)
+    def _departure(self, whitened: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        return np.outer(mean := shares @ whitened, mean)
 
 
 class SAVE(_Reduction):
@@ -114,7 +121,7 @@ class SAVE(_Reduction):
     It sees symmetric dependence too, but needs more rows in each slice. Parameters and attributes are those of `SIR`.
     """
 
-    def _departure(self, whitened: np.ndarray) -> np.ndarray:
-        centred = whitened - whitened.mean(axis=0)
-        gap = np.eye(centred.shape[1]) - centred.T @ centred / len(centred)
+    def _departure(self, whitened: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        centred = whitened - shares @ whitened
+        gap = np.eye(centred.shape[1]) - (centred.T * shares) @ centred
         return gap @ gap

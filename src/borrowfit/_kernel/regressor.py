@@ -37,7 +37,7 @@ class KernelRegressor(FittedKernel):
         Of the local polynomial.
     kernel : {"gaussian", "gaussian4", "epanechnikov", "biweight"}
     cv : None, int, splitter or iterable of splits
-        None is leave-one-out.
+        None is leave-one-out, or with `cluster` 10 folds of whole clusters.
     bandwidth_grid : list, optional
         Candidates to use in place of the search.
     standardize : bool
@@ -130,11 +130,17 @@ class KernelRegressor(FittedKernel):
         if searching and len(sample.y) == 1:
             raise ValueError("Bandwidths cannot be cross-validated on one row (n_samples=1). Give them as numbers.")
         spec = CovariateSpec.learn(sample.formula, sample.table)
-        training = Training(spec, sample.table, sample.y, self.transformer, kernel, self.standardize, self.n_threads)
+        options = (self.transformer, kernel, self.standardize, self.n_threads)
+        training = Training(spec, sample.table, sample.y, *options, sample.sampling)
         self._embedding, space = training.embed()
+        if space.n_clusters == 1:
+            raise ValueError(
+                f"The rows that are left all lie in one cluster of {self.cluster!r}, which says nothing of how others "
+                "would differ. Leave the option out to describe that cluster alone."
+            )
         check_size(space.p, degree or 0)
         grid = None if self.bandwidth_grid is None else read_grid(self.bandwidth_grid, self._embedding, space)
-        self._binary = sample.binary
+        self._binary, self._freedom = sample.binary, sample.sampling.freedom
         self._training = None if self.transformer is None else training.detached()
         limits = (0.0, 1.0) if self._binary else None
         return Selector(space, copied(sample.y), self._training, self.cv, grid, self.random_state, tol, limits), degree

@@ -7,16 +7,21 @@ from typing import NamedTuple
 import numpy as np
 
 from borrowfit._borrowing import Constraint
+from borrowfit._borrowing.constraint import weigh
 from borrowfit._linalg import clipped_ratio, whitening
 
 from .smoothers import LocalFit, Narrow, Smoother, row_variances
+from .tuning.splits import FOLDS, cluster_splits
 
 VARIANCE_TOL = 100  # times tol: the relative error allowed in a variance
 _MOST_CANCELLED = 0.99  # of a fit's variance, so that some is always left
 
 
 class Denoised(NamedTuple):
-    """y* = y − G W gap, where gap = Gᵀy − Σc has covariance T, and W = A T⁻¹ regresses the noise Gᵀε on it."""
+    """y* = y − G W gap, where gap = Gᵀy − Σc has covariance T, and W = A T⁻¹ regresses the noise Gᵀε on it.
+
+    Sums over rows carry any sampling weights.
+    """
 
     response: np.ndarray  # y*
     basis: np.ndarray  # G
@@ -41,11 +46,36 @@ class Response:
         """An estimate of each row's variance."""
         if self.searched_noise is not None:
             return self.searched_noise
+        if not self.narrow.space.simple:
+            return np.square(self.residuals)
+        fits, leverage = LocalFit(self.narrow.space, self.y).left_out(self._line, VARIANCE_TOL * self.tol)
+        return row_variances(self._errors_of(fits[:, 0]), np.nan_to_num(leverage))
+
+    @cached_property
+    def residuals(self) -> np.ndarray:
+        """From fits without the row, or without its cluster. As in a jackknife, they are not shrunk for leverage."""
+        space, y, tol = self.narrow.space, self.y, VARIANCE_TOL * self.tol
+        if space.clusters is None:
+            return self._errors_of(LocalFit(space, y).predict(self._line, space.cloud, tol, leave_out=True))
+        fits = np.empty(len(y))
+        for split in cluster_splits(space, y, FOLDS):
+            train, targets = split.train(len(y)), space.take(split.test).cloud
+            fits[split.test] = LocalFit(space.take(train), y[train]).predict(self._line, targets, tol)
+        return self._errors_of(fits)
+
+    @property
+    def _line(self) -> Smoother:
         bandwidths, degree = self.narrow.smoother()
-        line = Smoother(bandwidths, min(1, degree))
-        fits, leverage = LocalFit(self.narrow.space, self.y).left_out(line, VARIANCE_TOL * self.tol)
-        predictions = np.where(np.isnan(fits[:, 0]), self.y.mean(), fits[:, 0])
-        return row_variances(self.y - predictions, np.nan_to_num(leverage))
+        return Smoother(bandwidths, min(1, degree))
+
+    def _errors_of(self, fits: np.ndarray) -> np.ndarray:
+        return self.y - np.where(np.isnan(fits), self.narrow.space.mean(self.y), fits)
+
+    @cached_property
+    def with_gap(self) -> np.ndarray:
+        """(n, r): an estimate of the covariance of each row's noise with the gap, for weighted or clustered rows."""
+        assert self.constraint is not None
+        return self.residuals[:, None] * self.constraint.companions
 
     @cached_property
     def shifted(self) -> Denoised | None:
@@ -53,12 +83,13 @@ class Response:
         if constraint is None or not constraint.basis.shape[1]:
             return None
         basis, total, moved = constraint.basis, constraint.gap_covariance, constraint.exposed_basis
-        cross = (basis.T * self.noise) @ moved
+        weighted = weigh(basis, constraint.weights)
+        cross = (basis.T * self.noise) @ moved if self.narrow.space.simple else weighted.T @ self.with_gap
         # A direction in which y has no spread, such as a group without events, still has the sources' error.
         whole = whitening(total, self.noise.mean())
         # Both matrices are estimates, and the noise cannot be more than the whole.
         gain = clipped_ratio((cross + cross.T) / 2, whole, 0, 1)
-        gap = self.y @ basis - constraint.target_total
+        gap = self.y @ weighted - constraint.target_total
         doubt = constraint.shift_covariance
         replaced = max(0, np.trace(gain - gain @ doubt @ whole.whiten @ whole.whiten.T))
         return Denoised(self.y - basis @ (gain @ gap), basis, gain, total + doubt, moved.T @ basis, replaced)
@@ -73,6 +104,16 @@ class Response:
         # `noise` is local and W is not, so bound the gain by cancelling all the noise along G.
         most = noise * np.minimum(np.einsum("ji,ji->i", basis, basis), _MOST_CANCELLED * weights)
         return noise * weights - np.minimum(cancelled - borrowed, most)
+
+    def design_variance(self, own: np.ndarray, basis: np.ndarray, with_gap: np.ndarray) -> np.ndarray:
+        """The same for weighted or clustered rows, from the variance of ℓᵀy and its covariance with the gap."""
+        if (shifted := self.shifted) is None:
+            return own
+        along = shifted.gain.T @ basis
+        spread = shifted.gap_covariance @ along
+        saved = np.einsum("ji,ji->i", along, 2 * with_gap - spread)
+        # The local covariance is noisy, so again bound the gain by cancelling all the noise along G.
+        return own - np.minimum(saved, np.minimum(np.einsum("ji,ji->i", basis, spread).clip(0), _MOST_CANCELLED * own))
 
     @property
     def least_variance(self) -> float:

@@ -3,10 +3,11 @@
 import numpy as np
 
 from borrowfit._borrowing import Constraint
+from borrowfit._borrowing.constraint import weigh
 from borrowfit._linalg import ROUNDING
 
 from .response import Denoised
-from .smoothers import MAX_INFLATION, LocalFit, Smoother
+from .smoothers import MAX_INFLATION, LocalFit, Smoother, Space
 from .tuning.averaging import Trend
 from .tuning.ladder import Ladder, degrees_for
 from .tuning.selector import Selector
@@ -23,7 +24,7 @@ def followed_trend(
     selector: Selector, constraint: Constraint, shifted: Denoised, columns: np.ndarray, variance: float
 ) -> Trend | None:
     """None if the sources' means are all but flat beside `variance`, which is one row's."""
-    y, space, values = selector.y, selector.space, _recalibrated(constraint, shifted)
+    y, space, values = selector.y, selector.space, _recalibrated(selector.space, constraint, shifted)
     rounding = 1e-24 * len(y) * np.square(y).mean()
     if len(y) * values.var() <= max(_NO_TREND * variance, rounding):
         return None
@@ -35,15 +36,16 @@ def followed_trend(
     return Trend(followed, (k - shifted.replaced) * (1 - 1 / k), fit, smoother)
 
 
-def _recalibrated(constraint: Constraint, shifted: Denoised) -> np.ndarray:
+def _recalibrated(space: Space, constraint: Constraint, shifted: Denoised) -> np.ndarray:
     """The sources' own means, recalibrated to y*, and moved along G to agree with it."""
     y, basis = shifted.response, shifted.basis
     means = constraint.source_means
-    means -= means.mean(axis=0)
+    means -= space.mean(means)
     sizes = np.sqrt(np.einsum("ij,ij->j", means, means))
     means = means[:, sizes > 0] / sizes[sizes > 0]
-    values = y.mean() + means @ np.linalg.lstsq(means.T @ means, (y - y.mean()) @ means, rcond=ROUNDING)[0]
-    return values + basis @ ((y - values) @ basis)
+    level, weighted = space.mean(y), weigh(means, space.weights)
+    values = level + means @ np.linalg.lstsq(weighted.T @ means, (y - level) @ weighted, rcond=ROUNDING)[0]
+    return values + basis @ (weigh(y - values, space.weights) @ basis)
 
 
 def _follower(selector: Selector, values: np.ndarray, columns: np.ndarray, variance: float) -> Smoother:
@@ -62,7 +64,8 @@ def _follower(selector: Selector, values: np.ndarray, columns: np.ndarray, varia
         fits, leverage = fit.left_out(smoother, selector.scoring.tol)
         if errors and leverage.mean() > _MOST_FREEDOM:
             break
-        errors[smoother] = np.nan_to_num(np.mean(np.square((target - fits[:, 0]) * (1 - leverage))), nan=np.inf)
+        missed = space.mean(np.square((target - fits[:, 0]) * (1 - leverage)))
+        errors[smoother] = float(np.nan_to_num(missed, nan=np.inf))
         if errors[smoother] * len(values) <= _CLOSE * variance:
             break
     return min(errors, key=errors.__getitem__)

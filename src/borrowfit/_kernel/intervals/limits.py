@@ -14,7 +14,9 @@ def symmetric(estimate: np.ndarray, variance: np.ndarray, quantile: np.ndarray |
 def student_quantile(normal: float, freedom: np.ndarray) -> np.ndarray:
     """Student's quantile from the normal one. Interpolating in 1 / freedom is far quicker than inverting each."""
     inverses = np.linspace(1e-9, 1 / 4, 200)
-    return np.interp(1 / freedom, inverses, -stdtrit(1 / inverses, ndtr(-normal)))
+    quantiles = np.interp(1 / freedom, inverses, -stdtrit(1 / inverses, ndtr(-normal)))
+    quantiles[freedom < 4] = -stdtrit(freedom[freedom < 4], ndtr(-normal))
+    return quantiles
 
 
 def within(interval: Interval, limits: tuple[float, float] | None) -> Interval:
@@ -26,7 +28,7 @@ def within(interval: Interval, limits: tuple[float, float] | None) -> Interval:
     return estimate + move, se, (lower + move).clip(*limits), (upper + move).clip(*limits)
 
 
-def wilson(estimate: np.ndarray, per_trial: np.ndarray, quantile: float) -> Interval:
+def wilson(estimate: np.ndarray, per_trial: np.ndarray, quantile: np.ndarray | float) -> Interval:
     """For a risk whose variance is risk × (1 − risk) × `per_trial`. It has width even at an estimate of 0."""
     risk, per_trial = estimate.clip(0, 1), np.minimum(per_trial, 1e100)
     pull = quantile**2 * per_trial

@@ -7,19 +7,26 @@ import numpy as np
 from borrowfit._data import Table
 from borrowfit._kernel.embedding import Training
 from borrowfit._kernel.smoothers import LocalFit, Smoother, Space
-from borrowfit._kernel.tuning.splits import canonical_order
+from borrowfit._kernel.tuning.splits import canonical_order, dealt
 
 _GROUPS = 10
 
 
 def transformer_variance(training: Training, fitted: Space, smoother: Smoother, table: Table, tol: float) -> np.ndarray:
     """The grouped jackknife. Only the transformer loses each group, so the smoother's own variance is left out."""
-    n, fits = len(training.y), []
-    # Dealing the rows out in order of y makes the groups alike, and independent of the rows' order.
-    order = canonical_order(fitted, training.y)
-    groups, count = np.argsort(order[np.argsort(training.y[order], kind="stable")]) % _GROUPS, min(n, _GROUPS)
+    groups, fits = _groups(fitted, training.y), []
+    count = groups.max() + 1
     for group in range(count):
         embedding, part = training.embed(np.flatnonzero(groups != group))
-        space = replace(part, cloud=part.targets(embedding.points(training.table)))
+        cloud = part.targets(embedding.points(training.table))
+        space = replace(part, cloud=cloud, weights=fitted.weights, clusters=fitted.clusters)
         fits.append(LocalFit(space, training.y).predict(smoother, space.targets(embedding.points(table)), tol))
     return np.nan_to_num((count - 1) * np.var(fits, axis=0))
+
+
+def _groups(space: Space, y: np.ndarray) -> np.ndarray:
+    if space.clusters is not None:
+        return dealt(space.clusters, space, y, _GROUPS)
+    # Dealing the rows out in order of y makes the groups alike, and independent of the rows' order.
+    order = canonical_order(space, y)
+    return np.argsort(order[np.argsort(y[order], kind="stable")]) % _GROUPS

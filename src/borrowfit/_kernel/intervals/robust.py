@@ -4,11 +4,14 @@ At a bandwidth that suits a local line, a quadratic's bias is small beside its s
 bench/studies/accuracy.py measures the coverage that these constants give.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from borrowfit._kernel.response import VARIANCE_TOL, Response
 from borrowfit._kernel.smoothers import LocalFit, Smoother, squares
 
+from .clustered import ClusterTotals
 from .limits import Interval, student_quantile, symmetric, wilson
 
 # Where the window holds fewer effective rows than this, the limit on its width stretches.
@@ -24,9 +27,15 @@ class Robust:
     def __init__(self, response: Response) -> None:
         self.response, self.y, self.tol = response, response.y, response.tol
         self.narrow, self.space, shifted = response.narrow, response.narrow.space, response.shifted
-        columns = self.y if shifted is None else np.column_stack([shifted.basis, shifted.response])
-        self.fit = LocalFit(self.space, columns, lasting=True)
-        self.noise_fit = LocalFit(self.space, response.noise, lasting=True)
+        space, columns = self.space, self.y
+        if shifted is not None:
+            columns = np.column_stack([shifted.basis, *([] if space.simple else [response.with_gap]), shifted.response])
+        self.fit = LocalFit(space, columns, lasting=True)
+        # A row's noise enters a variance by the square of its weight.
+        squared = space if space.weights is None else replace(space, weights=space.weights**2)
+        self.noise_fit, self.mean_noise = LocalFit(squared, response.noise, lasting=True), squared.mean(response.noise)
+        self.weight_fit = None if space.weights is None else LocalFit(squared, squared.relative_weights, lasting=True)
+        self.totals = None if space.clusters is None else ClusterTotals(space, self.y, response.residuals)
 
     def interval(self, points: np.ndarray, quantile: float, binary: bool, extra: np.ndarray) -> Interval:
         """`extra` is further variance, at each point or at all."""
@@ -39,30 +48,56 @@ class Robust:
         if len(sparse) and wide != usual:
             part = np.minimum(1, np.log(found[0, sparse] * _ENOUGH_ROWS))
             found[:, sparse] += part * (self._local(wide, points[sparse], binary) - found[:, sparse])
-        _, estimate, se, rows = found
+        _, estimate, se, rows, *clusters = found
         if binary:
-            return wilson(estimate, se**2 + extra / (self.y.var() or 1), quantile)
-        freedom = np.minimum(rows, len(self.y)) + 2 * _PRIOR_ROWS
+            reach = student_quantile(quantile, clusters[0]) if clusters else quantile
+            return wilson(estimate, se**2 + extra / (self.y.var() or 1), reach)
+        freedom = np.min([np.minimum(rows, len(self.y)) + 2 * _PRIOR_ROWS, *clusters], axis=0)
         return symmetric(estimate, se**2 + extra, student_quantile(quantile, freedom))
 
     def _local(self, smoother: Smoother, points: np.ndarray, binary: bool) -> np.ndarray:
-        """Σ ℓ², the estimate, its standard error (for a risk, over one trial's), and the rows behind the noise's."""
+        """Σ ℓ², the estimate, its standard error (for a risk, over one trial's), and the rows behind the noise's.
+
+        With clusters, their degrees of freedom follow.
+        """
         targets = self.space.targets(points)
         details = self.fit.details(smoother, targets, self.tol)
-        estimate = details.fits[:, -1]
-        local = squares(self.noise_fit, smoother, targets, min(VARIANCE_TOL * self.tol, 1e-3), details)
+        estimate, smoothed, tol = details.fits[:, -1], details.fits[:, :-1].T, min(VARIANCE_TOL * self.tol, 1e-3)
+        local = squares(self.noise_fit, smoother, targets, tol, details)
         rows = local.mass * 2 ** (self.space.n_varying / 2)
+        if self.weight_fit is not None:
+            # Satterthwaite's (Σ w²)² / Σ w⁴, since a few heavy rows can make up most of the variance.
+            typical = self.weight_fit.predict(smoother._replace(degree=0), targets, tol)
+            rows /= typical.clip(self.noise_fit.space.relative_weights.min())
         if binary:
             # Two events and two non-events keep the risk off its bounds.
             risk = (estimate.clip(0, 1) + 2 * local.weights) / (1 + 4 * local.weights)
             variance = risk * (1 - risk)
         else:
-            variance = (rows * local.mean.clip(0) + _PRIOR_ROWS * self.response.noise.mean()) / (rows + _PRIOR_ROWS)
-        error = self.response.variance(variance, local.weights * (1 + _BIAS_SHARE), details.fits[:, :-1].T)
+            variance = (rows * local.mean.clip(0) + _PRIOR_ROWS * self.mean_noise) / (rows + _PRIOR_ROWS)
+        freedom = []
+        if self.space.simple:
+            error = self.response.variance(variance, local.weights * (1 + _BIAS_SHARE), smoothed)
+        else:
+            own = local.weights * variance
+            if binary and self.space.weights is not None:
+                own = np.maximum(own * self._outcome_effect(risk), local.weights * local.mean)
+            if self.totals is not None:
+                clustered, *freedom = self.totals.variance(smoother, targets, tol, details)
+                # A few clusters can agree by chance, so they are never taken to be better than independent rows.
+                own = np.maximum(own, clustered)
+            error = self.response.design_variance(own * (1 + _BIAS_SHARE), *np.split(smoothed, 2))
         error = error / variance if binary else error
         if len(far := np.flatnonzero(details.blend < 1)):
             error[far] += self._unreached(smoother, points[far]) * (1 if binary else self.y.var())
-        return np.array([local.weights, estimate, np.sqrt(error), rows])
+        return np.array([local.weights, estimate, np.sqrt(error), rows, *freedom])
+
+    def _outcome_effect(self, risk: np.ndarray) -> np.ndarray:
+        """What multiplies a risk's variance if events and non-events were sampled with different chances."""
+        weights = self.space.relative_weights
+        parts = (weights[self.y == outcome] for outcome in (0, 1))
+        others, events = (part @ part / part.sum() if len(part) else weights.mean() for part in parts)
+        return ((1 - risk) * events + risk * others) / (risk * events + (1 - risk) * others)
 
     def _unreached(self, smoother: Smoother, points: np.ndarray) -> np.ndarray:
         """The squared distance, in standard deviations, by which a blended fit's weights fall short of their target.

@@ -4,4 +4,4 @@ from .local_fit import MAX_INFLATION, LocalFit, row_variances
 from .mixture import Component, Mixture
 from .narrow import Narrow
 from .space import Bandwidths, Smoother, Space
-from .weights import squares
+from .weights import part_totals, squares

@@ -28,7 +28,7 @@ class Details(NamedTuple):
     """A local fit at each target. `mean` and `coefficients` are the last response's, scaled to a range of 1."""
 
     fits: np.ndarray  # (target, response)
-    total: np.ndarray  # Σ K is exp(log_scale) times this
+    total: np.ndarray  # Σ K is exp(log_scale) times this, where K includes each row's relative weight
     log_scale: np.ndarray
     inflation: np.ndarray  # the weight of a row at the target itself, over what degree 0 would give it
     blend: np.ndarray  # the weight on the polynomial, against degree 0
@@ -75,7 +75,14 @@ class LocalFit:
 
     @functools.cached_property
     def plan(self) -> SumPlan:
-        return SumPlan(self.space.cloud, [np.broadcast_to(1.0, len(self.space)), *self.scaled.T], self.lasting)
+        weights = self.space.relative_weights
+        columns = self.scaled.T if self.space.weights is None else self.scaled.T * weights
+        return SumPlan(self.space.cloud, [weights, *columns], self.lasting)
+
+    @functools.cached_property
+    def lightness(self) -> float:
+        """The sums' errors follow the heaviest row, and their sizes the typical one, which is this much of it."""
+        return 1.0 if self.space.weights is None else float(self.space.relative_weights.mean())
 
     def announce(self, smoother: Smoother, targets: Cloud, tol: float, passes: float) -> None:
         """Give notice of about this many passes."""
@@ -98,7 +105,7 @@ class LocalFit:
         results = self._run(smoother, self.space.cloud, tol, True, 3)
         total, log_scale, inflation = results[:, -3:].T
         others = total * np.exp(log_scale) if log_scale.any() else total
-        own = inflation * self.space.kernel.shape[0] ** self.space.p
+        own = inflation * self.space.kernel.shape[0] ** self.space.p * self.space.relative_weights
         return results[:, :-3], own / (own + np.abs(others))
 
     def _run(self, smoother: Smoother, targets: Cloud, tol: float, leave_out: bool, extras: int) -> np.ndarray:
@@ -121,4 +128,5 @@ class LocalFit:
                 sums, pairs, floors, roots, self.middles, self.spans, MAX_INFLATION, tol, scratch, results, kept
             )
 
-        return self.plan.run(Request(window, terms, sums_tol, finish, len(self.spans) + extras), targets, leave_out)
+        request = Request(window, terms, sums_tol * self.lightness, finish, len(self.spans) + extras)
+        return self.plan.run(request, targets, leave_out)

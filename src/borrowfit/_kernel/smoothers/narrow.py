@@ -53,7 +53,7 @@ class Narrow:
         if not self._skewed:
             return fitted
         cloud = fitted.targets(self.warp(fitted.cloud.points))
-        return Space.of(cloud, fitted.kernel, fitted.levels, fitted.ordered, standardize=True)
+        return Space.of(cloud, fitted.kernel, fitted.levels, fitted.ordered, True, fitted.weights, fitted.clusters)
 
     @cached_property
     def _largest_lambdas(self) -> np.ndarray:

@@ -27,16 +27,25 @@ class Space:
     levels: tuple[int, ...]
     ordered: tuple[bool, ...]
     units: np.ndarray  # what a bandwidth of 1 means in each column
+    weights: np.ndarray | None = None  # sampling weights, of mean 1 in the whole sample
+    clusters: np.ndarray | None = None  # each row's
 
     @classmethod
     def of(
-        cls, cloud: Cloud, kernel: Kernel, levels: tuple[int, ...], ordered: tuple[bool, ...], standardize: bool
+        cls,
+        cloud: Cloud,
+        kernel: Kernel,
+        levels: tuple[int, ...],
+        ordered: tuple[bool, ...],
+        standardize: bool,
+        weights: np.ndarray | None = None,
+        clusters: np.ndarray | None = None,
     ) -> "Space":
         units = np.ones(cloud.points.shape[1])
         if standardize:
             p = len(units) - len(levels)
             units[:p] = cloud.spread[:p]
-        return cls(cloud, kernel, levels, ordered, units)
+        return cls(cloud, kernel, levels, ordered, units, weights, clusters)
 
     def __len__(self) -> int:
         return len(self.cloud)
@@ -56,7 +65,33 @@ class Space:
         return Cloud(points, self.cloud.n_threads)
 
     def take(self, rows: np.ndarray) -> "Space":
-        return replace(self, cloud=self.targets(self.cloud.points.take(rows, axis=0)))
+        weights, clusters = (values if values is None else values[rows] for values in (self.weights, self.clusters))
+        cloud = self.targets(self.cloud.points.take(rows, axis=0))
+        return replace(self, cloud=cloud, weights=weights, clusters=clusters)
+
+    @property
+    def simple(self) -> bool:
+        """Whether the rows are independent and count alike."""
+        return self.weights is None and self.clusters is None
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        """Over the people that the rows stand for."""
+        return np.average(values, axis=0, weights=self.weights)
+
+    @cached_property
+    def relative_weights(self) -> np.ndarray:
+        """With a largest of 1, as the sums' error bounds take them."""
+        return np.broadcast_to(1.0, len(self)) if self.weights is None else self.weights / self.weights.max()
+
+    @cached_property
+    def effective_size(self) -> float:
+        """Kish's: the number of unweighted rows whose mean would be as precise."""
+        return len(self) if self.weights is None else float(self.weights.sum() ** 2 / (self.weights @ self.weights))
+
+    @cached_property
+    def n_clusters(self) -> int:
+        """0 for independent rows."""
+        return 0 if self.clusters is None else int(np.count_nonzero(np.bincount(self.clusters)))
 
     @property
     def varies(self) -> np.ndarray:

@@ -10,10 +10,11 @@ import numpy as np
 
 from borrowfit._native import load, threads_for
 from borrowfit._sums.cloud import Cloud
+from borrowfit._sums.plan import SumPlan
 from borrowfit._sums.request import Request, Sums, terms_up_to
 
 from .local_fit import MAX_INFLATION, Details, LocalFit, error_roots, products
-from .space import Smoother
+from .space import Smoother, Space
 
 _forms = load("_kernel.smoothers.forms")
 
@@ -54,21 +55,23 @@ def _slope(fit: LocalFit, smoother: Smoother, targets: Cloud, tol: float, detail
         size += sums.output_error[: len(pairs)] @ np.abs(dual) * blend + (1 - blend) * sums.output_error[0]
         kept[:] = sums.error * size * np.abs(per_total) <= 10 * tol
 
-    request = Request(window.differentiated(axis), terms_up_to(p, (2 * degree, degree)), tol, finish, 1)
+    request = Request(window.differentiated(axis), terms_up_to(p, (2 * degree, degree)), tol * fit.lightness, finish, 1)
     with np.errstate(all="ignore"):
         return np.where(np.isnan(details.fits[:, 0]), np.nan, fit.plan.run(request, targets)[:, 0])
 
 
 def squares(fit: LocalFit, smoother: Smoother, targets: Cloud, tol: float, details: Details) -> Squares:
-    """For the weights that `details` describe, and `fit`'s one response. Σ ℓ² has a relative error of at most `tol`."""
+    """For the weights that `details` describe, and `fit`'s one response. Σ ℓ² has a relative error of at most `tol`.
+
+    `fit` must have the squares of any sampling weights.
+    """
     p, degree = fit.space.p, smoother.degree
     window, pairs, terms = fit.space.window(smoother.bandwidths), products(p, degree), terms_up_to(p, (2 * degree, 0))
     squared = window.squared()
     shrink = (window.scales[0] / squared.scales[0]) ** terms.powers[: len(pairs)].sum(axis=1)
 
     def finish(sums: Sums, results: np.ndarray, kept: np.ndarray) -> None:
-        dual = np.multiply(details.dual[sums.rows].T, details.blend[sums.rows], order="C")
-        dual[0] = details.inflation[sums.rows]
+        dual = _blended_dual(details, sums.rows)
         dual *= shrink[:, None]
         form, size = _bilinear(sums, pairs, dual, dual, targets.threads)
         results[:, 0] = form * _rescaling(sums, details, 2)
@@ -77,7 +80,34 @@ def squares(fit: LocalFit, smoother: Smoother, targets: Cloud, tol: float, detai
         kept[:] = (sums.error * size <= tol * form) & (sums.error * sums.output_error[0] <= tol * sums.values[0])
 
     with np.errstate(all="ignore"):
-        return Squares(*fit.plan.run(Request(squared, terms, tol / 30**degree, finish, 3), targets).T)
+        return Squares(*fit.plan.run(Request(squared, terms, tol * fit.lightness / 30**degree, finish, 3), targets).T)
+
+
+def part_totals(
+    space: Space, part: SumPlan, smoother: Smoother, targets: Cloud, tol: float, details: Details
+) -> np.ndarray:
+    """Σ ℓ v over some of the rows, to within `tol`, shape (columns, targets).
+
+    `part` holds those rows, and columns v within ±1, each times the rows' relative weights in the whole space.
+    """
+    k, count = details.dual.shape[1], len(part.weights)
+
+    def finish(sums: Sums, results: np.ndarray, kept: np.ndarray) -> None:
+        dual = _blended_dual(details, sums.rows) * _rescaling(sums, details, 1)
+        # Far from the data the higher moments overflow, and have no weight.
+        results[:] = np.where(dual != 0, dual * sums.values.reshape(count, k, -1), 0).sum(axis=1).T
+        kept[:] = sums.error * (sums.output_error[:k] @ np.abs(dual)) <= tol
+
+    terms = terms_up_to(space.p, (smoother.degree,) * count)
+    with np.errstate(all="ignore"):
+        return part.run(Request(space.window(smoother.bandwidths), terms, tol / 10, finish, count), targets).T
+
+
+def _blended_dual(details: Details, rows: slice | np.ndarray) -> np.ndarray:
+    """d, shape (coefficients, targets)."""
+    dual = np.multiply(details.dual[rows].T, details.blend[rows], order="C")
+    dual[0] = details.inflation[rows]
+    return dual
 
 
 def _rescaling(sums: Sums, details: Details, power: int) -> np.ndarray:

@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from borrowfit._borrowing.constraint import weigh
 from borrowfit._kernel.smoothers import LocalFit, Smoother, row_variances
 
+from .candidates import sum_of_squares
 from .ladder import Ladder, Node, explore, scan
 from .selector import Selector
 
@@ -61,6 +63,7 @@ class _Assessor:
 
     def __init__(self, selector: Selector, y: np.ndarray, trend: Trend | None) -> None:
         self.y, self.trend, self.scoring = y, trend, selector.scoring
+        self.mean, self.size = selector.space.mean(y), selector.space.effective_size
         responses = y[:, None] if trend is None else np.column_stack([y, trend.values])
         self.fit = LocalFit(selector.space, responses)
         self.folds = None if selector.leaves_one_out else selector.folds(responses)
@@ -77,19 +80,21 @@ class _Assessor:
 
     def _try(self, smoother: Smoother) -> list[Trial]:
         fits, leverage = self.fit.left_out(smoother, self.scoring.tol)
-        freedom = [float(leverage.sum())]
+        space, freedom = self.fit.space, [float(leverage.sum())]
         if self.trend is not None:
-            centred = self.trend.values - self.trend.values.mean()
-            missed = centred @ np.nan_to_num(self.trend.values - fits[:, 1]) / (centred @ centred)
+            centred = self.trend.values - space.mean(self.trend.values)
+            weighted = weigh(centred, space.weights)
+            missed = weighted @ np.nan_to_num(self.trend.values - fits[:, 1]) / (weighted @ centred)
             freedom += [freedom[0] + self.trend.freedom * missed] if missed > _REPRODUCED else []
         residuals = self._residuals(fits, slice(None))
-        errors = np.einsum("ij,ij->j", residuals, residuals) / len(self.y)
+        errors = sum_of_squares(residuals, space.weights) / len(self.y)
         if self.folds is not None:
-            parts = (self._residuals(f.fit.predict(smoother, f.targets, self.scoring.tol), f.test) for f in self.folds)
-            errors = sum(np.square(part).sum(axis=0) for part in parts) / self.folds.tested
+            parts = ((f, f.fit.predict(smoother, f.targets, self.scoring.tol)) for f in self.folds)
+            losses = [sum_of_squares(self._residuals(part, f.test), f.weights) for f, part in parts]
+            errors = np.sum(losses, axis=0) / self.folds.tested
         # The trend was fitted to the held-out rows too, which flatters it by twice its freedom.
-        trials = [Trial(e * (1 + 2 * (f - freedom[0]) / len(self.y)), f) for e, f in zip(errors, freedom, strict=False)]
-        if self.trend is None and errors[0] < self.variance:
+        trials = [Trial(e * (1 + 2 * (f - freedom[0]) / self.size), f) for e, f in zip(errors, freedom, strict=False)]
+        if self.trend is None and space.simple and errors[0] < self.variance:
             self.noise = row_variances(residuals[:, 0] * self.scoring.unit, leverage)
         self.variance = min(self.variance, *(trial.error for trial in trials))
         return trials
@@ -97,11 +102,11 @@ class _Assessor:
     def _residuals(self, fits: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
         if self.trend is not None:
             fits[:, 1] = fits[:, 0] - fits[:, 1] + self.trend.values[rows]
-        return self.scoring.residuals(fits, self.y[rows], self.y)
+        return self.scoring.residuals(fits, self.y[rows], self.mean)
 
     def deficit(self, trial: Trial, variance: float) -> float:
         """Minus the log of a weight. The floor stands for rounding, in a response without noise."""
-        return (len(self.y) * trial.error / max(variance, 1e-24) + _PENALTY * trial.freedom) / _TEMPERATURE
+        return (self.size * trial.error / max(variance, 1e-24) + _PENALTY * trial.freedom) / _TEMPERATURE
 
     def search(self, ladder: Ladder, seeds: list[Node], budget: int) -> None:
         def trials(node: Node) -> list[Trial]:
@@ -157,7 +162,7 @@ def average(selector: Selector, ladder: Ladder, y: np.ndarray, trend: Trend | No
     plain, *_ = assessor.assess(heaviest.smoother)
     # At the rows its smoother may reproduce the trend, and is then tried plain only.
     on_rows, on_groups = assessor.trials.get(heaviest, plain), found.trials[heaviest]
-    explained = on_groups.error * pilot.groups.shape[1] < _PILOT_EXCESS * on_rows.error
+    explained = on_groups.error * pilot.group_size < _PILOT_EXCESS * on_rows.error
     faithful = explained and on_groups.freedom < len(pilot.space) / _GROUPS_PER_FREEDOM
     if faithful and assessor.folds is None:
         offset = on_rows.error - on_groups.error

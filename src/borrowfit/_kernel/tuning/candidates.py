@@ -48,12 +48,12 @@ class Scoring(NamedTuple):
     limits: tuple[float, float] | None  # the range that predictions are kept in
     unit: float  # errors are measured in this, so that their squares stay in range
 
-    def residuals(self, predictions: np.ndarray, y: np.ndarray, trained_on: np.ndarray) -> np.ndarray:
-        """Overwrite the predictions by their errors. An empty window is charged the error of the overall mean."""
+    def residuals(self, predictions: np.ndarray, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        """Overwrite the predictions by their errors. An empty window is charged the error of the overall `mean`."""
         if self.limits is not None:
             np.clip(predictions, *self.limits, out=predictions)
         if np.isnan(predictions.sum()):
-            predictions[np.isnan(predictions)] = trained_on.mean()
+            predictions[np.isnan(predictions)] = mean
         predictions -= y if predictions.ndim == 1 else y[:, None]
         predictions *= 1 / self.unit
         return predictions
@@ -62,9 +62,9 @@ class Scoring(NamedTuple):
         with np.errstate(over="ignore"):
             return np.square(np.sqrt(list(errors)) * self.unit)
 
-    def loss(self, predictions: np.ndarray, y: np.ndarray, trained_on: np.ndarray) -> np.ndarray:
-        residuals = self.residuals(predictions, y, trained_on)
-        return np.einsum("i...,i...->...", residuals, residuals)
+
+def sum_of_squares(residuals: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    return np.einsum("i...,i...->...", residuals, residuals) if weights is None else weights @ np.square(residuals)
 
 
 class Scores(dict[T, float]):

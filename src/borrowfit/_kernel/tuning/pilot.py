@@ -17,15 +17,24 @@ _ROWS_AT_ONCE = 2**18  # so that Ctrl-C lands
 class Pilot(NamedTuple):
     space: Space
     groups: np.ndarray  # (pilot row, the rows that it stands for)
+    weights: np.ndarray | None  # those rows' own, in the same shape
 
     def means(self, values: np.ndarray) -> np.ndarray:
-        return values[self.groups].mean(axis=1)
+        return np.average(values[self.groups], axis=1, weights=self.weights)
+
+    @property
+    def group_size(self) -> float:
+        """The factor by which averaging shrinks the mean square of independent noise."""
+        if self.weights is None:
+            return self.groups.shape[1]
+        return float(self.weights.sum() / np.average(self.weights, axis=1, weights=self.weights).sum())
 
 
-def condense(space: Space, y: np.ndarray) -> Pilot | None:
+def condense(space: Space, y: np.ndarray, folds: np.ndarray | None = None) -> Pilot | None:
     """Average equal groups of neighbouring rows, or return None for a sample that is small already.
 
     Unlike a subsample, the averages keep the signal-to-noise ratio of all the rows, and so their best bandwidths.
+    Groups keep within any `folds`, which become the pilot's clusters.
     """
     if len(space) <= LARGE_SAMPLE:
         return None
@@ -35,10 +44,15 @@ def condense(space: Space, y: np.ndarray) -> Pilot | None:
     scales = np.append(1 / (space.bulk * space.units[:p]), np.full(len(space.levels), 1e6))
     # Of two with as many levels, the formula's order must not decide which is split first.
     scales[ranked_columns(space, y)[p:]] *= 1 - 1e-6 * np.arange(len(space.levels))
-    groups = spatial_order(points, scales, size, space.cloud.threads)[: len(space) // size * size].reshape(-1, size)
+    keys, scales = (points, scales) if folds is None else (np.column_stack([points, folds]), np.append(scales, 1e12))
+    groups = spatial_order(keys, scales, size, space.cloud.threads)[: len(space) // size * size].reshape(-1, size)
+    weights = None if space.weights is None else space.weights[groups]
     centres = points[groups[:, 0]]
     step = max(1, _ROWS_AT_ONCE // size)
     for part in (slice(start, start + step) for start in range(0, len(groups), step)):
         for axis in range(p):
-            centres[part, axis] += (points[:, axis][groups[part]] - centres[part, axis, None]).mean(axis=1)
-    return Pilot(replace(space, cloud=space.targets(centres)), groups)
+            offsets = points[:, axis][groups[part]] - centres[part, axis, None]
+            centres[part, axis] += np.average(offsets, axis=1, weights=None if weights is None else weights[part])
+    totals = None if weights is None else weights.mean(axis=1) / weights.mean()
+    clusters = None if folds is None else folds[groups[:, 0]]
+    return Pilot(replace(space, cloud=space.targets(centres), weights=totals, clusters=clusters), groups, weights)

@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 
 from borrowfit._kernel.smoothers import LocalFit, Smoother
 
-from .candidates import SCAN_STEP, WIDEST, Bounds, Scores, Trials
+from .candidates import SCAN_STEP, WIDEST, Bounds, Scores, Trials, sum_of_squares
 from .ranking import ranked_columns
 from .selector import Selector
 from .splits import Fold
@@ -25,13 +25,15 @@ def plain_criterion(selector: Selector) -> Callable[[list[Smoother]], dict[Smoot
     """Cross-validated mean squared errors."""
     space, y, scoring, leave_out = selector.space, selector.y, selector.scoring, selector.leaves_one_out
     # Leaving each row out in turn takes one pass, as a single fold that holds them all.
-    folds = [Fold(slice(None), slice(None), LocalFit(space, y), space.cloud, None)] if leave_out else selector.folds(y)
+    every, mean = slice(None), space.mean(y)
+    folds = [Fold(every, every, LocalFit(space, y), space.cloud, space.weights)] if leave_out else selector.folds(y)
 
     def errors(smoothers: list[Smoother]) -> dict[Smoother, float]:
-        losses, tested = np.zeros(len(smoothers)), 0
-        for _, test, fit, targets, _ in folds:
-            losses += [scoring.loss(fit.predict(s, targets, scoring.tol, leave_out), y[test], y) for s in smoothers]
-            tested += len(targets)
+        losses, tested = np.zeros(len(smoothers)), 0.0
+        for _, test, fit, targets, weights, _ in folds:
+            fits = (fit.predict(smoother, targets, scoring.tol, leave_out) for smoother in smoothers)
+            losses += [sum_of_squares(scoring.residuals(each, y[test], mean), weights) for each in fits]
+            tested += len(targets) if weights is None else weights.sum()
         return dict(zip(smoothers, losses / tested, strict=True))
 
     return errors

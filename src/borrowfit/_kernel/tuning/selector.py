@@ -5,9 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.model_selection import LeaveOneOut, PredefinedSplit
-from sklearn.utils import check_random_state
 
 from borrowfit._borrowing import Constraint
 from borrowfit._kernel.embedding import Training
@@ -17,7 +15,7 @@ from borrowfit._sums.forecast import work_per_target
 from .candidates import Bounds, Scoring
 from .copies import originals
 from .pilot import LARGE_SAMPLE, Pilot, condense
-from .splits import FOLDS, Fold, Folds, Split, canonical_order, draw_splits
+from .splits import FOLDS, Fold, Folds, Split, dealt, draw_splits
 
 _PASSES_PER_COLUMN = 20  # in a typical search
 # On large samples a search compares errors far larger than this, and gains much speed from it.
@@ -45,33 +43,34 @@ class Selector:
 
     @cached_property
     def pilot(self) -> Pilot | None:
-        return condense(self.space, self.y)
+        space = self.space
+        if space.clusters is None or len(space) <= LARGE_SAMPLE:
+            return condense(space, self.y)
+        return condense(space, self.y, dealt(space.clusters, space, self.y, FOLDS, self.random_state))
 
     def on_pilot(self, cv: int | None = None) -> "Selector":
         """A search of a large sample runs on this first, and then refines what it found on the rows themselves."""
         assert self.pilot is not None
-        y = self.pilot.means(self.y)
+        y, cv = self.pilot.means(self.y), cv if self.space.clusters is None else None
         return replace(self, space=self.pilot.space, y=y, refitted=None, cv=cv, random_state=0, whole=self)
 
     @cached_property
     def splits(self) -> list[Split]:
-        cv = min(FOLDS, len(self.space)) if self.cv is None else self.cv
+        cv = min(FOLDS, self.space.n_clusters or len(self.space)) if self.cv is None else self.cv
         return draw_splits(cv, self.space, self.y, self.random_state)
 
     def keeping_copies_together(self) -> "Selector":
-        if self.cv is not None or (numbers := originals(self.space.cloud.points, self.y)) is None:
+        space = self.space
+        if self.cv is not None or space.n_clusters or (numbers := originals(space.cloud.points, self.y)) is None:
             return self
-        in_order = pd.unique(numbers[canonical_order(self.space, self.y)])
-        folds = np.empty_like(in_order)
-        folds[in_order] = check_random_state(self.random_state).permutation(len(in_order)) % FOLDS
-        return replace(self, cv=PredefinedSplit(folds[numbers]))
+        return replace(self, cv=PredefinedSplit(dealt(numbers, space, self.y, FOLDS, self.random_state)))
 
     @property
     def leaves_one_out(self) -> bool:
         """Whether one pass gives the criterion. A transformer has to be refitted, so by default it gets folds."""
         n = len(self.space)
         each_row = self.cv is None or isinstance(self.cv, LeaveOneOut) or (isinstance(self.cv, int) and self.cv == n)
-        return each_row and self.refitted is None
+        return each_row and self.refitted is None and self.space.clusters is None
 
     def announce(self, degree: int, searches: float) -> None:
         """Give notice of work like that of this many searches, judged by a typical smoother."""
@@ -97,9 +96,10 @@ class Selector:
                         "The transformer gives different numbers of columns in different folds. Fix that number."
                     )
                 targets = part.targets(embedding.points(refitted.table.take(test)))
-            return Fold(train, test, LocalFit(part, responses[train]), targets, constraint and constraint.subset(train))
+            fit, weights = LocalFit(part, responses[train]), None if space.weights is None else space.weights[test]
+            return Fold(train, test, fit, targets, weights, constraint and constraint.subset(train))
 
-        return Folds(self.splits, len(responses), prepare)
+        return Folds(self.splits, space, prepare)
 
     def on_bound(self, bandwidths: Bandwidths, bounds: Bounds | None) -> np.ndarray:
         """Which continuous columns lie at an end of the bounds, or else of the grid."""

@@ -6,7 +6,9 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.model_selection import KFold, ShuffleSplit
+from sklearn.utils import check_random_state
 
 from borrowfit._borrowing import Constraint
 from borrowfit._kernel.smoothers import LocalFit, Space
@@ -61,9 +63,28 @@ def canonical_order(space: Space, y: np.ndarray) -> np.ndarray:
     return np.argsort(key)
 
 
+def dealt(units: np.ndarray, space: Space, y: np.ndarray, count: int, random_state: Any = 0) -> np.ndarray:
+    """Each row's group, when whole units are dealt at random into at most `count`. Their labels play no part."""
+    in_order = pd.unique(units[canonical_order(space, y)])
+    groups = np.empty(units.max() + 1, np.intp)
+    groups[in_order] = check_random_state(random_state).permutation(len(in_order)) % count
+    return groups[units]
+
+
+def cluster_splits(space: Space, y: np.ndarray, count: int, random_state: Any = 0) -> list[Split]:
+    """At most `count`, which hold out each cluster once."""
+    assert space.clusters is not None
+    groups = dealt(space.clusters, space, y, count, random_state)
+    return [Split(np.flatnonzero(groups == group), None) for group in range(groups.max() + 1)]
+
+
 def draw_splits(cv: Any, space: Space, y: np.ndarray, random_state: Any) -> list[Split]:
     n, points = len(y), space.cloud.points
     if isinstance(cv, Integral) and not isinstance(cv, bool):
+        if space.clusters is not None:
+            if not 2 <= int(cv) <= space.n_clusters:
+                raise ValueError(f"cv={cv} folds needs to be between 2 and the {space.n_clusters} clusters.")
+            return cluster_splits(space, y, int(cv), random_state)
         if not 2 <= int(cv) <= n:
             raise ValueError(f"cv={cv} folds needs to be between 2 and the number of rows, n_samples={n}.")
         order = canonical_order(space, y)
@@ -71,15 +92,22 @@ def draw_splits(cv: Any, space: Space, y: np.ndarray, random_state: Any) -> list
         return [Split(np.sort(order[test]), None) for _, test in folds]
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise TypeError(f"cv must be None, a number of folds, a splitter or an iterable of (train, test); got {cv!r}.")
+    groups = {}
     if hasattr(cv, "get_metadata_routing") and cv.get_metadata_routing().consumes("split", ["groups"]):
-        raise ValueError("This splitter needs groups. Pass cv=list(splitter.split(X, groups=groups)) instead.")
-    splits = [_checked(train, test, n) for train, test in (cv.split(points, y) if hasattr(cv, "split") else cv)]
+        if space.clusters is None:
+            raise ValueError(
+                "This splitter needs groups. Pass cv=list(splitter.split(X, groups=groups)) instead, or name them in "
+                "cluster=."
+            )
+        groups = {"groups": space.clusters}
+    given = cv.split(points, y, **groups) if hasattr(cv, "split") else cv
+    splits = [_checked(train, test, n, space.clusters) for train, test in given]
     if not splits:
         raise ValueError("cv gave no splits. A generator is used up by one fit; pass a list instead.")
     return splits
 
 
-def _checked(train: Any, test: Any, n: int) -> Split:
+def _checked(train: Any, test: Any, n: int, clusters: np.ndarray | None) -> Split:
     parts = [np.asarray(part) for part in (train, test)]
     train, test = (np.flatnonzero(part) if part.dtype == bool and part.shape == (n,) else part for part in parts)
     for part in (train, test):
@@ -87,6 +115,11 @@ def _checked(train: Any, test: Any, n: int) -> Split:
             raise ValueError(
                 f"Each split in cv must be two non-empty arrays of positions among the {n} complete rows, from 0."
             )
+    if clusters is not None and np.isin(clusters[test], clusters[train]).any():
+        raise ValueError(
+            "A split in cv has rows of one cluster on both sides, which would favour too narrow a window. Give cv a "
+            "number of folds, or a splitter of groups such as GroupKFold."
+        )
     rest = Split(test, None)
     return rest if len(train) + len(test) == n and np.array_equal(train, rest.train(n)) else Split(test, train)
 
@@ -96,15 +129,17 @@ class Fold(NamedTuple):
     test: np.ndarray | slice
     fit: LocalFit  # to the training rows
     targets: Cloud  # the test rows' points
-    constraint: Constraint | None  # on the training rows
+    weights: np.ndarray | None  # and their sampling weights
+    constraint: Constraint | None = None  # on the training rows
 
 
 class Folds:
     """What `prepare(train, test)` makes of each split: kept if that is affordable, and otherwise made anew."""
 
-    def __init__(self, splits: list[Split], n: int, prepare: Callable[[np.ndarray, np.ndarray], Fold]) -> None:
+    def __init__(self, splits: list[Split], space: Space, prepare: Callable[[np.ndarray, np.ndarray], Fold]) -> None:
+        n, weights = len(space), space.weights
         self.splits, self.n, self.prepare = splits, n, prepare
-        self.tested = sum(len(split.test) for split in splits)
+        self.tested = sum(len(split.test) if weights is None else weights[split.test].sum() for split in splits)
         self._kept: list[Fold] | None = None
         if len(splits) * n <= max(_KEPT_ROWS, 12 * n):
             self._kept = list(self)

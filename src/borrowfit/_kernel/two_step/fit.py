@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from borrowfit._borrowing import Constraint
+from borrowfit._borrowing.constraint import weigh
 from borrowfit._kernel.adaptive import KernelFit
 from borrowfit._kernel.intervals import undersmooth
 from borrowfit._kernel.response import Response
@@ -38,7 +39,7 @@ class TwoStepFit(KernelFit):
         centred = y - y.mean()
         fit = LocalFit(space, np.column_stack([centred, centred**2]))
         mean, square = fit.predict(Smoother(self.first.bandwidths, 0), space.cloud, self.model.tol / 100).T
-        return float((square - mean**2 + (mu - y.mean() - mean) ** 2).sum())
+        return float(weigh(square - mean**2 + (mu - y.mean() - mean) ** 2, space.weights).sum())
 
 
 def fit_two_step(

@@ -8,7 +8,7 @@ import numpy as np
 
 from borrowfit._borrowing import Constraint
 from borrowfit._kernel.smoothers import Bandwidths, LocalFit, Smoother
-from borrowfit._kernel.tuning.candidates import SCAN_STEP, Bounds, Scores, Trials
+from borrowfit._kernel.tuning.candidates import SCAN_STEP, Bounds, Scores, Trials, sum_of_squares
 from borrowfit._kernel.tuning.search import minimise
 from borrowfit._kernel.tuning.selector import Selector
 from borrowfit._kernel.tuning.splits import FOLDS
@@ -43,16 +43,16 @@ class PairCriterion:
     def _table(self, firsts: Sequence[Bandwidths], seconds: Sequence[Bandwidths]) -> np.ndarray:
         tol, losses = self.scoring.tol, np.zeros((len(firsts), len(seconds)))
         shared = self._first_steps_of_all_folds(firsts)
-        for i, (train, test, fit, targets, constraint) in enumerate(self.folds):
+        for i, (train, test, fit, targets, weights, constraint) in enumerate(self.folds):
             if shared is None:
                 plain = np.column_stack([fit.predict(Smoother(l, self.degree), fit.space.cloud, tol) for l in firsts])
             else:
                 plain = shared[train, i]
             second = LocalFit(fit.space, plain if constraint is None else constraint.project(plain))
-            held_out, trained_on = self.y[test], self.y[train]
+            held_out, mean = self.y[test], fit.space.mean(self.y[train])
             for j, b in enumerate(seconds):
                 predictions = second.predict(Smoother(b, self.degree), targets, tol)
-                losses[:, j] += self.scoring.loss(predictions, held_out, trained_on)
+                losses[:, j] += sum_of_squares(self.scoring.residuals(predictions, held_out, mean), weights)
         return losses / self.folds.tested
 
     def _first_steps_of_all_folds(self, firsts: Sequence[Bandwidths]) -> np.ndarray | None:
