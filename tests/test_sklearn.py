@@ -41,13 +41,16 @@ CHECKED = {
 EXPECTED_FAILURES = {
     "cml": {"check_regressors_no_decision_function": "Its y copies a column, and with no noise CML has no likelihood."}
 }
+NOT_REPEATS = {
+    "check_sample_weight_equivalence_on_dense_data": "sample_weight holds sampling weights, which do not repeat rows."
+}
 
 
 @pytest.mark.filterwarnings("ignore::borrowfit.ConflictWarning")
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("name", CHECKED)
 def test_estimator_checks(name):
-    expected = EXPECTED_FAILURES.get(name, {})
+    expected = EXPECTED_FAILURES.get(name, {}) | NOT_REPEATS
     results = estimator_checks.check_estimator(CHECKED[name], expected_failed_checks=expected, on_skip=None)
     assert {result["check_name"] for result in results if result["status"] == "xfail"} == set(expected)
 

@@ -9,7 +9,7 @@ import pandas as pd
 from borrowfit._estimator import interval_quantile
 
 from ._axes import BAND, GUIDE, INTERNAL, axes, plain
-from ._rows import FittedRows, require_fit, sources_of
+from ._rows import FittedRows, freedom_of, require_fit, sources_of
 
 _BORROWING = "a fit with external information"
 
@@ -46,7 +46,7 @@ def compatibility(model: Any, *, ax: Any = None) -> Any:
     require_fit(model, "compatibility_", _BORROWING)
     table, ax = model.compatibility_.table, axes(ax)
     places, released = np.arange(len(table)), table["released"].to_numpy()
-    limit = interval_quantile(1 - model.conflict_level)
+    limit = interval_quantile(1 - model.conflict_level, freedom_of(model))
     ax.axvspan(-limit, limit, color="0.6", label=f"{100 * (1 - model.conflict_level):g}% range for one term", **BAND)
     ax.axvline(0, **GUIDE)
     for chosen, name, style in ((~released, "used", "C0o"), (released, "released", "C3X")):

@@ -39,8 +39,8 @@ def curve(
         Values of the other covariates, which default to their medians or commonest levels. A list draws a curve for
         each value.
     average : bool
-        Average over the study's rows for the covariates that `at` leaves out. The band is then the mean of the rows'
-        bands, which is conservative for the average over those rows.
+        Average over the study's rows, with any weights, for the covariates that `at` leaves out. The band is then the
+        mean of the rows' bands, which is conservative for the average over those rows.
     level : float or None
         None leaves the band out.
     internal : bool
@@ -64,7 +64,7 @@ def curve(
 
     def averaged(predict: Callable[[pd.DataFrame], Any], fixed: dict[str, Any]) -> Any:
         if average:
-            return pd.DataFrame(pd.DataFrame(predict(base.assign(**fixed, **{x: v}))).mean() for v in values)
+            return pd.DataFrame(rows.mean(predict(base.assign(**fixed, **{x: v}))) for v in values)
         return pd.DataFrame(predict(base.iloc[[0] * len(values)].assign(**fixed, **{x: values})))
 
     for i, chosen in enumerate(itertools.product(*choices.values())):
@@ -105,7 +105,7 @@ def surface(
 ) -> Any:
     """Draw the mean's contours over two continuous covariates, and the rows, which show where it rests on data.
 
-    `at` fixes the other covariates, as for `curve`.
+    A dot's area follows its row's weight. `at` fixes the other covariates, as for `curve`.
     """
     rows = FittedRows(model, data)
     x, y = rows.choose((x, y))
@@ -117,8 +117,8 @@ def surface(
     means, ax = model._means(pd.DataFrame(held | {x: across.ravel(), y: up.ravel()})), axes(ax)
     ax.figure.colorbar(ax.contourf(across, up, means.reshape(up.shape), levels=12), ax=ax, label=plain(rows.response))
     ax.autoscale(False)
-    shown = rows.covariates.sample(min(1000, len(rows.covariates)), random_state=0)
-    ax.scatter(shown[x], shown[y], s=5, color="white", alpha=0.6, linewidths=0)
+    shown, sizes = rows.shown(1000)
+    ax.scatter(shown[x], shown[y], s=5 * sizes, color="white", alpha=0.6, linewidths=0)
     return _finish(ax, x, y, _describe(held))
 
 

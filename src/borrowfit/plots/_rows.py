@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
 
 from borrowfit._borrowing import as_sources
@@ -19,16 +20,25 @@ _MOST_LEVELS = 2  # a numeric column with no more values than this is drawn as c
 class FittedRows:
     def __init__(self, model: Estimator, data: Any) -> None:
         require_fit(model)
-        self.model, self.kept = model, model._kept_rows
+        self.model, self.kept, scheme = model, model._kept_rows, model._scheme()
         if data is not None:
+            if scheme.weights is None and "weighted" in model._rows_note:
+                raise ValueError(
+                    "The model was fitted with sample_weight, which data= cannot carry. Put the weights in a column, "
+                    "and fit with weights= instead."
+                )
             table = as_table(data)
+            table.require(scheme.columns)
             table.require((*model._formula.variables, *model._predict_columns(), *([] if model.formula else ["y"])))
             frame = table.frame(table.names)
             self.kept = KeptRows(frame, None) if model.formula else KeptRows(frame.drop(columns="y"), frame["y"])
         if self.kept is None:
             raise ValueError("A fit this large does not keep its rows. Pass a frame as data=, with the response.")
         self.names = list(dict.fromkeys((*model._formula.variables, *model._predict_columns())))
-        self.covariates = self.kept.frame[self.names].dropna()
+        weights = scheme.people(as_table(self.kept.frame), self.kept.sample_weight)
+        counted = self.kept.frame[self.names].notna().all(axis=1).to_numpy() & (weights is None or weights > 0)
+        self.covariates = self.kept.frame.loc[counted, self.names]
+        self.weights = None if weights is None or not np.ptp(weights[counted]) else weights[counted]
         response = model._formula.response
         self.response = "y" if response is None else response.name
 
@@ -50,15 +60,40 @@ class FittedRows:
         column = self.covariates[name]
         if self.is_categorical(name):
             return column.drop_duplicates().sort_values().to_numpy()
-        return np.linspace(column.quantile(0.005), column.quantile(0.995), count)
+        return np.linspace(self._quantile(column, 0.005), self._quantile(column, 0.995), count)
+
+    def _quantile(self, column: pd.Series, share: float) -> float:
+        if self.weights is None:
+            return column.quantile(share)
+        totals = self._totals(column).cumsum()
+        return float(totals.index[totals.searchsorted(share * totals.iloc[-1])])
+
+    def _totals(self, column: pd.Series) -> pd.Series:
+        """The weight on each of its values, in order."""
+        weights = np.ones(len(column)) if self.weights is None else self.weights
+        return pd.Series(weights).groupby(column.array, observed=True).sum()
+
+    def mean(self, values: Any) -> pd.Series:
+        """Of each column of values at the rows, over the people that they stand for. Empty windows are skipped."""
+        frame = pd.DataFrame(values)
+        if self.weights is None:
+            return frame.mean()
+        return frame.mul(self.weights, axis=0).sum() / frame.notna().mul(self.weights, axis=0).sum()
+
+    def shown(self, most: int) -> tuple[pd.DataFrame, np.ndarray | float]:
+        """Some of the rows at random, and their weights, scaled to a mean of 1."""
+        rows = np.random.default_rng(0).permutation(len(self.covariates))[:most]
+        return self.covariates.iloc[rows], 1.0 if self.weights is None else self.weights[rows] / self.weights.mean()
 
     def typical(self, at: Mapping[str, Any] | None) -> dict[str, Any]:
         """Each covariate's median or commonest level, unless `at` gives it."""
         self.require(list(at or ()))
         if several := [name for name, value in (at or {}).items() if np.ndim(value)]:
             raise ValueError(f"at must give one value for {several[0]!r}. Only curve takes a list.")
-        columns = self.covariates.items()
-        return {name: c.mode()[0] if self.is_categorical(name) else c.median() for name, c in columns} | dict(at or {})
+        return {
+            name: self._totals(column).idxmax() if self.is_categorical(name) else self._quantile(column, 0.5)
+            for name, column in self.covariates.items()
+        } | dict(at or {})
 
     def require(self, names: list[str]) -> None:
         if unknown := [name for name in names if name not in self.names]:
@@ -71,7 +106,7 @@ class FittedRows:
         with warnings.catch_warnings():
             for repeated in (BandwidthWarning, ConflictWarning):
                 warnings.simplefilter("ignore", repeated)
-            return model.fit(self.kept.frame.drop(columns=list(dropped)), self.kept.y)
+            return model.fit(self.kept.frame.drop(columns=list(dropped)), self.kept.y, self.kept.sample_weight)
 
 
 def require_fit(model: Any, attribute: str = "fit", kind: str = "") -> None:
@@ -82,6 +117,11 @@ def require_fit(model: Any, attribute: str = "fit", kind: str = "") -> None:
     model._require_fit()
     if getattr(model, attribute, None) is None:
         raise ValueError(f"This plot needs {kind}.")
+
+
+def freedom_of(model: Any) -> float:
+    """For Student's t. Infinite without clusters."""
+    return model._coefficients.freedom if hasattr(model, "params_") else model._freedom
 
 
 def sources_of(model: Estimator) -> Sequence[External]:
