@@ -34,9 +34,10 @@ def basis(z, degree):
     return np.stack([z[..., list(axes)].prod(axis=-1) for axes in products], axis=-1)
 
 
-def smoother_matrix(sources, targets, h, degree=0, **options):
+def smoother_matrix(sources, targets, h, degree=0, sample_weight=1.0, **options):
     """The weights on y of a weighted least-squares fit at each target; (2.2) at degree 0."""
     weights, z = kernel_matrix(sources, targets, h, **options)
+    weights = weights * sample_weight
     if degree == 0:
         return weights / weights.sum(axis=1, keepdims=True)
     phi = basis(z, degree)

@@ -163,3 +163,33 @@ def test_a_plot_that_does_not_apply_says_why(draw, message):
 def test_the_package_imports_without_matplotlib():
     code = "import sys, borrowfit; assert 'matplotlib' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("by_column", [False, True])
+def test_weights_reach_averages_typical_values_dots_and_refits(by_column):
+    counts = np.where(STUDY.sex == "male", 4, 1) + 3 * (STUDY.waist > 105)
+    rows, options = STUDY.assign(w=counts), {"bandwidth": 0.6, "weights": "w" if by_column else None}
+    model, alone = (
+        bf.CKRegressor("sbp ~ age + waist + sex", external=source, on_conflict="keep", **options).fit(
+            rows, sample_weight=None if by_column else counts
+        )
+        for source in (LINE, None)
+    )
+    for line, fit in zip(bf.plots.curve(model, "age", average=True, level=None).lines, (model, alone), strict=True):
+        means = fit.predict(STUDY.assign(age=line.get_xdata()[7]))
+        assert line.get_ydata()[7] == pytest.approx(np.average(means, weights=counts))
+    median = STUDY.waist.repeat(counts).quantile(0.5, interpolation="lower")
+    assert bf.plots.curve(model, "age", level=None).get_title() == f"waist = {median:.4g}, sex = male"
+    sizes = bf.plots.surface(model, "age", "waist").collections[-1].get_sizes()
+    np.testing.assert_allclose(np.sort(sizes), 5 * np.sort(counts) / counts.mean())
+    if not by_column:
+        with pytest.raises(ValueError, match="data= cannot carry"):
+            bf.plots.curve(model, data=STUDY)
+
+
+@pytest.mark.parametrize(("kind", "options"), [(bf.CKRegressor, {"bandwidth": 0.6}), (bf.CMLRegressor, {})])
+def test_the_range_for_one_term_takes_the_clusters_t_quantile(kind, options):
+    model = kind("sbp ~ age + waist", external=LINE, cluster="centre", **options)
+    band = bf.plots.compatibility(model.fit(STUDY.assign(centre=np.arange(200) % 11))).patches[0]
+    limits = band.get_patch_transform().transform(band.get_path().vertices)[:, 0]
+    assert limits.max() == pytest.approx(3.16927, abs=1e-5)  # t on 10 degrees of freedom, at 99%

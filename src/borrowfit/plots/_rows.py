@@ -71,7 +71,7 @@ class FittedRows:
     def _totals(self, column: pd.Series) -> pd.Series:
         """The weight on each of its values, in order."""
         weights = np.ones(len(column)) if self.weights is None else self.weights
-        return pd.Series(weights).groupby(column.array, observed=True).sum()
+        return pd.Series(weights).groupby(column.reset_index(drop=True), observed=True).sum()
 
     def mean(self, values: Any) -> pd.Series:
         """Of each column of values at the rows, over the people that they stand for. Empty windows are skipped."""
