@@ -38,9 +38,12 @@ CHECKED = {
     "SIR": bf.SIR(),
     "SAVE": bf.SAVE(),
 }
-EXPECTED_FAILURES = {
-    "cml": {"check_regressors_no_decision_function": "Its y copies a column, and with no noise CML has no likelihood."}
-}
+NOISELESS = [
+    "check_regressors_no_decision_function",
+    "check_sample_weights_shape",
+    "check_sample_weights_not_overwritten",
+]
+EXPECTED_FAILURES = {"cml": dict.fromkeys(NOISELESS, "Its y follows from X, and with no noise CML has no likelihood.")}
 NOT_REPEATS = {
     "check_sample_weight_equivalence_on_dense_data": "sample_weight holds sampling weights, which do not repeat rows."
 }

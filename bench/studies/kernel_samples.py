@@ -28,7 +28,9 @@ def _mean(rows: pd.DataFrame) -> pd.Series:
     return rows.x + 0.5 * np.sin(1.5 * rows.x) + 0.5 * rows.z
 
 
-def _people(rng: np.random.Generator, binary: bool, clusters: int, size: int = 1, between: bool = False) -> pd.DataFrame:
+def _people(
+    rng: np.random.Generator, binary: bool, clusters: int, size: int = 1, between: bool = False
+) -> pd.DataFrame:
     """x is constant within a cluster if it is `between` them. z always varies within."""
     centre = np.repeat(np.arange(clusters), size)
     x, z, own = rng.normal(size=(3, len(centre)))

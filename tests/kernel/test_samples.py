@@ -56,8 +56,9 @@ def test_a_local_fit_is_weighted_least_squares(path, degree):
 
 def test_the_clustered_interval_is_a_sandwich_with_a_t_quantile(path):
     options = GIVEN | {"degree": 1, "weights": "w"}
-    found = bf.KernelRegressor(**options, cluster="centre").fit(STUDY).predict_ci(NEW / 2)
-    weights, member = smoother_matrix(X, NEW.to_numpy() / 2, 0.475, 2, W), np.eye(8)[CENTRE]
+    targets = pd.DataFrame(np.random.default_rng(0).uniform(-0.4, 0.4, (1500, 2)), columns=["x", "z"])
+    found = bf.KernelRegressor(**options, cluster="centre").fit(STUDY).predict_ci(targets)
+    weights, member = smoother_matrix(X, targets.to_numpy(), 0.475, 2, W), np.eye(8)[CENTRE]
     variance, shares = np.square(weights * held_out(0.475, 1) @ member).sum(axis=1), weights @ member
     freedom = np.minimum((shares**2).sum(axis=1) ** 2 / (shares**4).sum(axis=1), 7)
     np.testing.assert_allclose(found["estimate"], weights @ Y, atol=1e-6)
@@ -116,6 +117,15 @@ def test_weights_undo_sampling_on_the_response():
     assert (found["lower"] < truth).all()
     assert (truth < found["upper"]).all()
     assert (found["upper"] - found["lower"]).mean() < 1
+
+
+def test_a_gap_cannot_lift_the_lower_limit_of_a_risk_of_zero():
+    rows = STUDY.assign(y=(STUDY.x > 0.5) * 1.0)
+    source = bf.External("y ~ 1", {"Intercept": np.average(rows.y, weights=W) + 0.03}, n=10**5, same_population=True)
+    model = bf.CKRegressor(**GIVEN, external=source, weights="w").fit(rows)
+    found = model.predict_ci(pd.DataFrame({"x": [-1.0], "z": [0.0]})).iloc[0]
+    assert found["estimate"] > 0.02
+    assert found["lower"] == 0
 
 
 def test_the_test_of_a_source_allows_for_clusters():

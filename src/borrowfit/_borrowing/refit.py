@@ -181,7 +181,9 @@ def _block_variance(
     if all_finite(fitted) and all_finite(expected):
         return _working_variance(y, fitted, expected, weights)
     variance, rows = np.zeros(len(y)), np.isfinite(fitted + expected)
-    variance[rows] = _working_variance(y[rows], fitted[rows], expected[rows], weights if weights is None else weights[rows])
+    variance[rows] = _working_variance(
+        y[rows], fitted[rows], expected[rows], weights if weights is None else weights[rows]
+    )
     return variance
 
 

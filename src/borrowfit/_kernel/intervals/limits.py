@@ -28,6 +28,13 @@ def within(interval: Interval, limits: tuple[float, float] | None) -> Interval:
     return estimate + move, se, (lower + move).clip(*limits), (upper + move).clip(*limits)
 
 
+def widened(interval: Interval, variance: np.ndarray, quantile: np.ndarray | float) -> Interval:
+    """With a further, independent error on each side, after Zou and Donner."""
+    estimate, se, lower, upper = interval
+    below, above = (np.hypot(limit - estimate, quantile * np.sqrt(variance)) for limit in (lower, upper))
+    return estimate, np.sqrt(se**2 + variance), estimate - below, estimate + above
+
+
 def wilson(estimate: np.ndarray, per_trial: np.ndarray, quantile: np.ndarray | float) -> Interval:
     """For a risk whose variance is risk × (1 − risk) × `per_trial`. It has width even at an estimate of 0."""
     risk, per_trial = estimate.clip(0, 1), np.minimum(per_trial, 1e100)

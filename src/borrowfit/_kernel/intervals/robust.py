@@ -12,7 +12,7 @@ from borrowfit._kernel.response import VARIANCE_TOL, Response
 from borrowfit._kernel.smoothers import LocalFit, Smoother, squares
 
 from .clustered import ClusterTotals
-from .limits import Interval, student_quantile, symmetric, wilson
+from .limits import Interval, student_quantile, symmetric, widened, wilson
 
 # Where the window holds fewer effective rows than this, the limit on its width stretches.
 _ENOUGH_ROWS, _SPARSE_STRETCH = 15.0, 2.0
@@ -48,17 +48,18 @@ class Robust:
         if len(sparse) and wide != usual:
             part = np.minimum(1, np.log(found[0, sparse] * _ENOUGH_ROWS))
             found[:, sparse] += part * (self._local(wide, points[sparse], binary) - found[:, sparse])
-        _, estimate, se, rows, *clusters = found
+        _, estimate, se, rows, added, *clusters = found
         if binary:
             reach = student_quantile(quantile, clusters[0]) if clusters else quantile
-            return wilson(estimate, se**2 + extra / (self.y.var() or 1), reach)
+            limits = wilson(estimate, se**2 + extra / (self.y.var() or 1), reach)
+            return widened(limits, added, reach) if added.any() else limits
         freedom = np.min([np.minimum(rows, len(self.y)) + 2 * _PRIOR_ROWS, *clusters], axis=0)
         return symmetric(estimate, se**2 + extra, student_quantile(quantile, freedom))
 
     def _local(self, smoother: Smoother, points: np.ndarray, binary: bool) -> np.ndarray:
         """Σ ℓ², the estimate, its standard error (for a risk, over one trial's), and the rows behind the noise's.
 
-        With clusters, their degrees of freedom follow.
+        Then any variance of a risk that does not shrink with it, and with clusters their degrees of freedom.
         """
         targets = self.space.targets(points)
         details = self.fit.details(smoother, targets, self.tol)
@@ -75,7 +76,8 @@ class Robust:
             variance = risk * (1 - risk)
         else:
             variance = (rows * local.mean.clip(0) + _PRIOR_ROWS * self.mean_noise) / (rows + _PRIOR_ROWS)
-        freedom = []
+        freedom: list[np.ndarray] = []
+        added = np.zeros(len(targets))
         if self.space.simple:
             error = self.response.variance(variance, local.weights * (1 + _BIAS_SHARE), smoothed)
         else:
@@ -86,11 +88,15 @@ class Robust:
                 clustered, *freedom = self.totals.variance(smoother, targets, tol, details)
                 # A few clusters can agree by chance, so they are never taken to be better than independent rows.
                 own = np.maximum(own, clustered)
-            error = self.response.design_variance(own * (1 + _BIAS_SHARE), *np.split(smoothed, 2))
+            own *= 1 + _BIAS_SHARE
+            error = self.response.design_variance(own, *np.split(smoothed, 2))
+            if binary:
+                # Where events are rare, the gap can bring more noise than it removes.
+                added, error = np.maximum(error - own, 0), np.minimum(error, own)
         error = error / variance if binary else error
         if len(far := np.flatnonzero(details.blend < 1)):
             error[far] += self._unreached(smoother, points[far]) * (1 if binary else self.y.var())
-        return np.array([local.weights, estimate, np.sqrt(error), rows, *freedom])
+        return np.array([local.weights, estimate, np.sqrt(error), rows, added, *freedom])
 
     def _outcome_effect(self, risk: np.ndarray) -> np.ndarray:
         """What multiplies a risk's variance if events and non-events were sampled with different chances."""
