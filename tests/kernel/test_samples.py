@@ -120,11 +120,11 @@ def test_weights_undo_sampling_on_the_response():
 
 
 def test_a_gap_cannot_lift_the_lower_limit_of_a_risk_of_zero():
-    rows = STUDY.assign(y=(STUDY.x > 0.5) * 1.0)
-    source = bf.External("y ~ 1", {"Intercept": np.average(rows.y, weights=W) + 0.03}, n=10**5, same_population=True)
-    model = bf.CKRegressor(**GIVEN, external=source, weights="w").fit(rows)
+    rows = STUDY.assign(y=(STUDY.x + STUDY.y > 1.5) * (STUDY.x > 0.5) * 1.0)
+    source = bf.External("y ~ 1", {"Intercept": np.average(rows.y, weights=W) + 0.04}, n=10**5, same_population=True)
+    model = bf.CKRegressor(**GIVEN, external=source, on_conflict="keep", weights="w").fit(rows)
     found = model.predict_ci(pd.DataFrame({"x": [-1.0], "z": [0.0]})).iloc[0]
-    assert found["estimate"] > 0.02
+    assert found["estimate"] > 0.01
     assert found["lower"] == 0
 
 

@@ -1,5 +1,7 @@
 """The sources' means as a trend to smooth around, and the smoother that carries it to new rows."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from borrowfit._borrowing import Constraint
@@ -28,12 +30,17 @@ def followed_trend(
     rounding = 1e-24 * len(y) * np.square(y).mean()
     if len(y) * values.var() <= max(_NO_TREND * variance, rounding):
         return None
-    fit, smoother = LocalFit(space, values, lasting=True), _follower(selector, values, columns, variance)
+    fit, smoother = _unweighted(space, values, lasting=True), _follower(selector, values, columns, variance)
     # These are smoothed again, which can multiply their error by the sum of the weights' sizes.
     followed = fit.predict(smoother, space.cloud, selector.tol / MAX_INFLATION**0.5)
     # Every smoother fits a mean for itself, so that parameter is no extra.
     k = len(constraint.theta)
     return Trend(followed, (k - shifted.replaced) * (1 - 1 / k), fit, smoother)
+
+
+def _unweighted(space: Space, values: np.ndarray, lasting: bool = False) -> LocalFit:
+    """A trend is a known function of the covariates. Weights would remove no bias, and would cost the sums digits."""
+    return LocalFit(replace(space, weights=None), values, lasting)
 
 
 def _recalibrated(space: Space, constraint: Constraint, shifted: Denoised) -> np.ndarray:
@@ -55,7 +62,7 @@ def _follower(selector: Selector, values: np.ndarray, columns: np.ndarray, varia
     """
     pilot, ladder = selector.pilot, Ladder(selector.space, ())
     space, target = (selector.space, values) if pilot is None else (pilot.space, pilot.means(values))
-    fit, highest = LocalFit(space, target), max(degrees_for(selector.space))
+    fit, highest = _unweighted(space, target), max(degrees_for(selector.space))
     # First one plane through all the rows, then ever narrower windows. Categories that the sources use are kept apart.
     plane = ladder.diagonal(min(1, highest), columns, apart=True)[0]
     nodes = [plane, *ladder.diagonal(highest, columns, apart=True)]

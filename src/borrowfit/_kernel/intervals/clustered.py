@@ -24,7 +24,7 @@ class ClusterTotals:
     def variance(self, smoother: Smoother, targets: Cloud, tol: float, details: Details) -> tuple[np.ndarray, ...]:
         """The sum over clusters of (Σ ℓ r)², and its degrees of freedom.
 
-        Those are Satterthwaite's for noise that a cluster's rows share in full, so they count the clusters near a target.
+        Those are Satterthwaite's for noise that a cluster's rows share in full, so they count the nearby clusters.
         """
         variance, squares, fourths = np.zeros((3, len(targets)))
         for group in self.groups:
