@@ -38,8 +38,14 @@ CHECKED = {
     "SIR": bf.SIR(),
     "SAVE": bf.SAVE(),
 }
-EXPECTED_FAILURES = {
-    "cml": {"check_regressors_no_decision_function": "Its y copies a column, and with no noise CML has no likelihood."}
+NOISELESS = [
+    "check_regressors_no_decision_function",
+    "check_sample_weights_shape",
+    "check_sample_weights_not_overwritten",
+]
+EXPECTED_FAILURES = {"cml": dict.fromkeys(NOISELESS, "Its y follows from X, and with no noise CML has no likelihood.")}
+NOT_REPEATS = {
+    "check_sample_weight_equivalence_on_dense_data": "sample_weight holds sampling weights, which do not repeat rows."
 }
 
 
@@ -47,7 +53,7 @@ EXPECTED_FAILURES = {
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("name", CHECKED)
 def test_estimator_checks(name):
-    expected = EXPECTED_FAILURES.get(name, {})
+    expected = EXPECTED_FAILURES.get(name, {}) | NOT_REPEATS
     results = estimator_checks.check_estimator(CHECKED[name], expected_failed_checks=expected, on_skip=None)
     assert {result["check_name"] for result in results if result["status"] == "xfail"} == set(expected)
 

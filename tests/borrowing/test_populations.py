@@ -336,3 +336,14 @@ def test_descriptions_are_printed_and_stored(kind):
     for entries in ([["x", None, 1]], [["x", None, 1, None]] * 2, [["x", "a", 0.5, 1]]):
         with pytest.raises(ValueError, match="JSON's 'covariates'"):
             External.from_json(json.dumps(json.loads(external.to_json()) | {"covariates": entries}))
+
+
+def test_gr_and_ck_take_reference_rows_and_a_study_of_women():
+    people = bf.datasets.load_nhanes()
+    study, others = people[:600], people[600:]
+    source = bf.External.from_data("sbp ~ age + sex", others, reference=others)
+    gr = bf.CMLRegressor("sbp ~ age + sex + waist", external=source, method="gr").fit(study).summary()
+    assert gr.se["age"] < gr.internal_se["age"]
+    mixed = bf.External.from_data("sbp ~ age + sex", others)
+    ck = bf.CKRegressor("sbp ~ age + waist", external=mixed).fit(study[study.sex == "female"])
+    assert ck.compatibility_.df == 2

@@ -11,6 +11,7 @@ import numpy as np
 from borrowfit._data import Factor, Sample, Table, find_level, listing
 from borrowfit._linalg import block_diagonal
 from borrowfit._sampling.overlap import part_inside, people_in_both
+from borrowfit._sampling.scheme import Drawn
 from borrowfit._sources.external import External
 from borrowfit._sources.kinds.kind import Anatomy, Bound
 from borrowfit._sources.study import same_rows
@@ -147,13 +148,8 @@ def bind(
     people = people_in_both(sizes, internal, {} if overlap is None else overlap)
     if not sources:
         return None
-    reference, studies, labels, bounds, origins = (
-        _common_reference(sources, needed),
-        [],
-        list[tuple[str, str]](),
-        [],
-        [],
-    )
+    reference = _common_reference(sources, needed)
+    studies, labels, bounds, origins = [], list[tuple[str, str]](), [], []
     for i, (source, name) in enumerate(zip(sources, names, strict=True)):
         for bound in _bounds(source, name, sample, reference):
             studies.append(_sampled(bound, name, len(labels), inside[i], len(sample.table)))
@@ -172,8 +168,9 @@ def bind(
     trusted = np.repeat([sources[i]._study.trusted for i in origins], widths)
     tilted = np.repeat([is_tilted(sources[i], reference) for i in origins], widths)
     published, cohort = uncertainty.published, np.zeros(len(labels), bool)
+    size = int(sample.sampling.size) if isinstance(sample, Drawn) else len(sample.y)
     return Binding(
-        moments, tuple(labels), coef, published, uncertainty, reference, len(sample.y), anatomy, trusted, tilted, cohort
+        moments, tuple(labels), coef, published, uncertainty, reference, size, anatomy, trusted, tilted, cohort
     )
 
 
