@@ -133,11 +133,18 @@ def _nested(name: str) -> TypeError:
     return TypeError(f"{name!r} holds several values in each row. Give each of them a column of its own.")
 
 
+def factorize(values: Any, sort: bool = False) -> tuple[np.ndarray, Any]:
+    """pandas hashes only the machine's own byte order, and SAS and FITS files can have the other."""
+    if isinstance(values, np.ndarray):
+        values = values.astype(values.dtype.newbyteorder("="), copy=False)
+    return pd.factorize(values, sort=sort)
+
+
 def as_labels(column: Any) -> Labels:
     """Treat each distinct value as a level, in sorted order."""
     if isinstance(column, Labels):
         return column
-    codes, levels = pd.factorize(column, sort=True)
+    codes, levels = factorize(column, sort=True)
     # An array of objects may hold NumPy's own booleans, which are not instances of bool.
     return Labels(codes, tuple(bool(x) if isinstance(x, np.bool_) else x for x in levels.tolist()))
 

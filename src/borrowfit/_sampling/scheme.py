@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from borrowfit._data import Sample, Table, as_numbers, column_name, listing
-from borrowfit._data.columns import Labels
+from borrowfit._data.columns import Labels, factorize
 from borrowfit._data.sample import read_vector, with_rows
 
 from .sampling import Sampling
@@ -84,7 +84,7 @@ class Scheme(NamedTuple):
             return None if self.weights is None else _checked(table.column(self.weights), f"weights={self.weights!r}")
         if self.weights is not None:
             raise ValueError(f"weights={self.weights!r} and sample_weight mean the same. Give one of them.")
-        if np.ndim(sample_weight) == 0:
+        if np.isscalar(sample_weight):
             sample_weight = np.full(len(table), sample_weight)
         return _checked(read_vector(table, sample_weight, "sample_weight"), "sample_weight")
 
@@ -173,7 +173,7 @@ def _codes(table: Table, name: str, option: str) -> tuple[np.ndarray, np.ndarray
 def _numbered(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Small whole numbers need no hashing, which would take half the time of a fit."""
     if values.dtype.kind not in "iu" or values.min() < 0 or values.max() > 4 * len(values):
-        return pd.factorize(values)
+        return factorize(values)
     present = np.zeros(int(values.max()) + 1, bool)
     present[values] = True
     return (present.cumsum() - 1)[values], np.flatnonzero(present)
