@@ -20,6 +20,7 @@ from ._data import Formula, Rows, Sample, Table, as_table, complete_rows, parse_
 from ._native import serial_blas, using_threads
 from ._progress import showing
 from ._sampling.scheme import Drawn, Scheme
+from ._sampling.units import Units
 
 _MOST_KEPT_ROWS = 100_000
 
@@ -30,6 +31,7 @@ class KeptRows(NamedTuple):
     frame: pd.DataFrame
     y: Any
     sample_weight: np.ndarray | None = None
+    units: Units | None = None  # The whole survey's, of which these rows may miss some.
 
     @classmethod
     def of(cls, sample: Drawn, scheme: Scheme, columns: tuple[str, ...], y_given: bool) -> Self:
@@ -41,9 +43,9 @@ class KeptRows(NamedTuple):
         if copies is None and scheme.frequency is not None:
             frame[scheme.frequency] = 1  # The rows have been repeated.
         if weights is None or scheme.weights is not None:
-            return cls(frame, y)
+            return cls(frame, y, None, sample.sampling.units)
         weights = weights if copies is None else weights / copies
-        return cls(frame, y, None if np.allclose(weights, weights[0]) else weights)
+        return cls(frame, y, None if np.allclose(weights, weights[0]) else weights, sample.sampling.units)
 
 
 def interval_quantile(level: float, freedom: float = np.inf) -> float:
@@ -114,10 +116,14 @@ class Estimator(BaseEstimator, ABC):
             self.__dict__ = self._fitted_copy(as_table(X), y, sample_weight).__dict__
         return self
 
+    def _fitted_again(self, kept: KeptRows) -> Self:
+        with self._working(".fit"):
+            return self._fitted_copy(as_table(kept.frame), kept.y, kept.sample_weight, kept.units)
+
     def _read(self, formula: Formula, table: Table, y: Any, also: tuple[str, ...]) -> Sample:
         return read_sample(formula, table, y, missing=self.missing, also=also, event=self.event)
 
-    def _fitted_copy(self, table: Table, y: Any, sample_weight: Any) -> Self:
+    def _fitted_copy(self, table: Table, y: Any, sample_weight: Any, units: Units | None = None) -> Self:
         scheme, reserved = self._scheme(), self._reserved_columns()
         if self.formula is None:
             formula = Formula.of_columns(name for name in table.names if name not in reserved + scheme.columns)
@@ -125,7 +131,7 @@ class Estimator(BaseEstimator, ABC):
             formula = parse_formula(self.formula)
         further = [name for name in self._fit_columns() if name in table.names]
         read = partial(self._read, formula, also=(*reserved, *further))
-        sample = scheme.draw(table, y, read, sample_weight, self._weighs_counts())
+        sample = scheme.draw(table, y, read, sample_weight, self._weighs_counts(), units)
 
         draft = copy.copy(self)
         for name in vars(self).keys() & getattr(self, "_fitted_names", ()):
@@ -210,6 +216,10 @@ class Estimator(BaseEstimator, ABC):
 
 
 class Regressor(RegressorMixin, Estimator):
+    def _fitted_again(self, kept: KeptRows) -> Self:
+        with self._working(".fit"):
+            return self._fitted_copy(as_table(kept.frame), kept.y, kept.sample_weight, kept.units)
+
     def _read(self, formula: Formula, table: Table, y: Any, also: tuple[str, ...]) -> Sample:
         sample = super()._read(formula, table, y, also)
         labels = sample.labels or (0, 1)

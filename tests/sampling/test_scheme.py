@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from scipy import linalg, stats
+from sklearn.base import clone
 
 import borrowfit as bf
 from borrowfit._models.glm import noise
@@ -157,3 +158,9 @@ def test_clusters_in_a_second_phase_never_shorten_the_errors(options, seed):
     model = bf.CMLRegressor("ill ~ x + z", family="binomial", external=source, **options)
     independent = model.fit(rows).summary().se
     assert (model.set_params(cluster="centre").fit(rows).summary().se > 0.99 * independent).all()
+
+
+def test_a_plots_refit_of_a_part_of_a_survey_keeps_its_design():
+    part = ROWS.assign(w=ROWS.w * ((ROWS.half == 0) | (ROWS.centre == 1)))
+    model = borrowing(weights="w", cluster="centre", strata="half").fit(part)
+    assert_same(model, clone(model)._fitted_again(model._kept_rows))

@@ -54,13 +54,18 @@ class Scheme(NamedTuple):
         read: Callable[[Table, Any], Sample],
         sample_weight: Any = None,
         weighs_counts: bool = False,
+        units: Units | None = None,
     ) -> Drawn:
-        """`read` finds the complete rows. Those of weight or frequency 0 are left out first."""
+        """`read` finds the complete rows. Those of weight or frequency 0 are left out first.
+
+        `units` are those of an earlier draw that kept just these rows.
+        """
         table.require(self.columns)
         weights = self._weights(table, sample_weight)
         counts = None if self.frequency is None else self._counts(table)
-        surveyed = weights is not None or self.cluster is not None or self.strata is not None
-        whole = Sampling(len(table), weights, units=self._units(table, counts) if surveyed else None)
+        if units is None and (weights is not None or self.cluster is not None or self.strata is not None):
+            units = self._units(table, counts)
+        whole = Sampling(len(table), weights, units=units)
         times = None if weights is None or weights.all() else weights > 0
         if counts is not None:
             times = counts if times is None else counts * times

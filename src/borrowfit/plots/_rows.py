@@ -106,7 +106,7 @@ class FittedRows:
         with warnings.catch_warnings():
             for repeated in (BandwidthWarning, ConflictWarning):
                 warnings.simplefilter("ignore", repeated)
-            return model.fit(self.kept.frame.drop(columns=list(dropped)), self.kept.y, self.kept.sample_weight)
+            return model._fitted_again(self.kept._replace(frame=self.kept.frame.drop(columns=list(dropped))))
 
 
 def require_fit(model: Any, attribute: str = "fit", kind: str = "") -> None:
