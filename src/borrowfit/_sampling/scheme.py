@@ -81,8 +81,9 @@ class Scheme(NamedTuple):
             rows = np.repeat(np.arange(len(table)), times.astype(np.intp))
             (table, y), whole = with_rows(table, y, rows), whole.take(rows)
         sample = read(table, y)
-        sampling = _levelled(whole if sample.kept is None else whole.take(sample.kept))
-        return Drawn(**vars(sample), sampling=sampling, whole=_levelled(whole), note=self._note(sample, sampling))
+        whole = _levelled(whole)
+        sampling = whole if sample.kept is None else _levelled(whole.take(sample.kept))
+        return Drawn(**vars(sample), sampling=sampling, whole=whole, note=self._note(sample, sampling))
 
     def _weights(self, table: Table, sample_weight: Any) -> np.ndarray | None:
         if sample_weight is None:
@@ -133,8 +134,8 @@ class Scheme(NamedTuple):
     def _note(self, sample: Sample, sampling: Sampling) -> str:
         weighted = sampling.weights is not None and (self.weights is not None or self.frequency is None)
         note = f"{sampling.size:,.0f} {'weighted ' * weighted}rows"
-        if sampling.clusters is not None:
-            note += f" in {np.count_nonzero(np.bincount(sampling.clusters)):,} clusters"
+        if sampling.units is not None and sampling.clusters is not None:
+            note += f" in {len(sampling.units.present):,} clusters"
         if sampling.units is not None and sampling.units.strata is not None:
             note += f" from {len(sampling.units.counts):,} strata"
         return note + f" ({sample.n_dropped:,} more dropped)" * bool(sample.n_dropped)

@@ -36,11 +36,17 @@ class Units:
         return self.counts / (self.counts - 1)
 
     @cached_property
+    def present(self) -> np.ndarray:
+        """The clusters that have rows."""
+        seen = np.zeros(len(self.cluster_strata), bool)
+        seen[self.clusters] = True
+        return np.flatnonzero(seen)
+
+    @cached_property
     def freedom(self) -> float:
         if self.clusters is None:
             return np.inf
-        present = np.flatnonzero(np.bincount(self.clusters))
-        return max(1, len(present) - int(np.count_nonzero(np.bincount(self.cluster_strata[present]))))
+        return max(1, len(self.present) - int(np.count_nonzero(np.bincount(self.cluster_strata[self.present]))))
 
     def between_strata(self, totals: np.ndarray) -> np.ndarray:
         """The part of the corrected squares that the strata's means explain, from each stratum's total."""

@@ -1,6 +1,7 @@
 """Each row's noise, as each `cov_type` judges it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -47,6 +48,11 @@ class Residuals:
         leverage = leverage if copies is None else leverage / copies
         return cls(rows, coef, mean, variance, dispersion, leverage, _reweighting(rows, mean, copies))
 
+    @cached_property
+    def weighted_variance(self) -> np.ndarray:
+        """The modelled variance, for a sum of squares in which each row has its own weight."""
+        return self.variance * self.reweighting
+
     def noise(self, sparseness: np.ndarray | None = None) -> Noise:
         """For `cov_type="auto"`: the residuals, enlarged by what the fit took from them.
 
@@ -54,11 +60,13 @@ class Residuals:
         `sparseness` is each row's leverage in any other model that is fitted to them.
         """
         sparseness = self.leverage if sparseness is None else np.maximum(self.leverage, sparseness)
-        sparseness, variance = np.minimum(1, sparseness * self.reweighting), self.variance * self.reweighting
+        if np.ndim(self.reweighting):
+            sparseness = sparseness * self.reweighting
+            np.minimum(sparseness, 1, out=sparseness)
         modelled = 0.0 if self.rows.family.has_dispersion else np.minimum(1, _PRIOR_EVENTS * sparseness / self.variance)
         enlarged = np.sqrt((1 - modelled) / np.maximum(1 - self.leverage, 1e-6) ** _LEVERAGE_POWER)
         share = modelled + (1 - modelled) * sparseness
-        return Noise(self.mean + enlarged * (self.rows.y - self.mean), share * self.dispersion * variance)
+        return Noise(self.mean + enlarged * (self.rows.y - self.mean), share * self.dispersion * self.weighted_variance)
 
     def sums(self) -> MomentSums:
         """Of the likelihood's score, under `noise`."""
@@ -69,9 +77,12 @@ class Residuals:
 
 def _reweighting(rows: Observations, mean: np.ndarray, copies: np.ndarray | None) -> np.ndarray | float:
     """Where cases were likelier to be drawn, a heavy control would have weighed less had it been a case."""
-    y = rows.y
-    if rows.weights is None or rows.family.name != "binomial" or y is None or y.min() == y.max():
+    y, weights = rows.y, rows.weights
+    if weights is None or rows.family.name != "binomial" or y is None:
         return 1.0
-    counts = np.ones(len(y)) if copies is None else copies
-    case, control = (rows.weights @ part / (counts @ part) for part in (y, 1 - y))
-    return (case + mean * (control - case)) / (control + y * (case - control))
+    size, cases = (len(y), y.sum()) if copies is None else (copies.sum(), copies @ y)
+    if not 0 < cases < size:
+        return 1.0
+    of_cases = weights @ y
+    case, control = of_cases / cases, (weights.sum() - of_cases) / (size - cases)
+    return (mean * (control - case) + case) / (y * (case - control) + control)
