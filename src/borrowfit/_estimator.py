@@ -17,6 +17,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
 
 from ._data import Formula, Rows, Sample, Table, as_table, complete_rows, parse_formula, read_sample
+from ._data.sample import read_vector, with_rows
 from ._native import serial_blas, using_threads
 from ._progress import showing
 from ._sampling.scheme import Drawn, Scheme
@@ -34,18 +35,21 @@ class KeptRows(NamedTuple):
     units: Units | None = None  # The whole survey's, of which these rows may miss some.
 
     @classmethod
-    def of(cls, sample: Drawn, scheme: Scheme, columns: tuple[str, ...], y_given: bool) -> Self:
-        response, y = sample.formula.response, None
-        if y_given:
+    def of(cls, sample: Drawn, scheme: Scheme, columns: tuple[str, ...]) -> Self:
+        """With the incomplete rows, which a fit allows for."""
+        (table, y), response = sample.given, sample.formula.response
+        if y is not None and sample.kept is not None:
+            y = copy.deepcopy(read_vector(table, y, "y"))
+        elif y is not None:
             y = sample.y.copy() if sample.labels is None else np.array(sample.labels)[sample.y.astype(int)]
-        frame = sample.table.frame((*(response.variables if response and not y_given else ()), *columns))
-        weights, copies = sample.sampling.weights, sample.sampling.copies
+        frame = table.frame((*(response.variables if response and y is None else ()), *columns))
+        weights, copies = sample.whole.weights, sample.whole.copies
         if copies is None and scheme.frequency is not None:
             frame[scheme.frequency] = 1  # The rows have been repeated.
         if weights is None or scheme.weights is not None:
-            return cls(frame, y, None, sample.sampling.units)
+            return cls(frame, y, None, sample.whole.units)
         weights = weights if copies is None else weights / copies
-        return cls(frame, y, None if np.allclose(weights, weights[0]) else weights, sample.sampling.units)
+        return cls(frame, y, None if np.allclose(weights, weights[0]) else weights, sample.whole.units)
 
 
 def interval_quantile(level: float, freedom: float = np.inf) -> float:
@@ -142,9 +146,9 @@ class Estimator(BaseEstimator, ABC):
         draft._rows_note = sample.note
         draft.response_labels_, draft._event_note = sample.labels, sample.event_note
         draft._kept_rows = None
-        if len(sample.y) <= _MOST_KEPT_ROWS:
+        if len(sample.given[0]) <= _MOST_KEPT_ROWS:
             columns = (*formula.variables, *reserved, *further, *scheme.columns)
-            draft._kept_rows = KeptRows.of(sample, scheme, columns, y is not None)
+            draft._kept_rows = KeptRows.of(sample, scheme, columns)
         if table.named:
             draft.feature_names_in_ = np.array(table.names, dtype=object)
         draft._fit(sample)
@@ -157,10 +161,12 @@ class Estimator(BaseEstimator, ABC):
     def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray, Any]:
         """The response, its predicted mean and the weight, at each complete row."""
         table = self._as_fitted_table(X)
+        weights = self._scheme().people(table, sample_weight)
+        if weights is not None and not weights.all():
+            (table, y), weights = with_rows(table, y, np.flatnonzero(weights)), weights[weights > 0]
         sample = read_sample(
             self._formula, table, y, missing=self.missing, also=self._predict_columns(), labels=self.response_labels_
         )
-        weights = self._scheme().people(table, sample_weight)
         if weights is not None and sample.kept is not None:
             weights = weights[sample.kept]
         with self._working(".score"):

@@ -347,3 +347,12 @@ def test_gr_and_ck_take_reference_rows_and_a_study_of_women():
     mixed = bf.External.from_data("sbp ~ age + sex", others)
     ck = bf.CKRegressor("sbp ~ age + waist", external=mixed).fit(study[study.sex == "female"])
     assert ck.compatibility_.df == 2
+
+
+def test_reference_rows_must_be_complete_and_within_the_models_reach():
+    people = bf.datasets.load_nhanes()
+    source = bf.External.from_data("sbp ~ age + sex", people, reference=people)
+    with pytest.raises(ValueError, match="'sex'"):
+        bf.CMLRegressor("sbp ~ age + waist", external=source).fit(people[people.sex == "female"])
+    with pytest.raises(ValueError, match="1 of the reference rows"):
+        bf.External.from_data("sbp ~ age", people, reference=people.assign(age=people.age.shift()))

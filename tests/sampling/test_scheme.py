@@ -164,3 +164,28 @@ def test_a_plots_refit_of_a_part_of_a_survey_keeps_its_design():
     part = ROWS.assign(w=ROWS.w * ((ROWS.half == 0) | (ROWS.centre == 1)))
     model = borrowing(weights="w", cluster="centre", strata="half").fit(part)
     assert_same(model, clone(model)._fitted_again(model._kept_rows))
+
+
+def test_a_plots_refit_allows_for_the_dropped_rows_as_the_fit_did():
+    rows = ROWS.assign(z=ROWS.z.mask(ROWS.x > 1))
+    for y in (None, rows.y):
+        model = borrowing(missing="drop", weights="w").fit(rows, y)
+        assert_same(model, clone(model)._fitted_again(model._kept_rows))
+
+
+@pytest.mark.parametrize("count", [12, 220])
+def test_a_clusters_own_term_has_the_error_of_independent_rows(count):
+    rows = people(20 * count).assign(centre=np.arange(20 * count) % count)
+    errors = [bf.CMLRegressor("y ~ x + C(centre)", cluster=name).fit(rows).summary().se for name in ("centre", None)]
+    assert_allclose(*(se.drop("x") for se in errors), rtol=0.05)
+
+
+def test_rows_of_weight_zero_may_be_incomplete_in_a_score():
+    rows = ROWS.assign(w=ROWS.w * (ROWS.x < 1), z=ROWS.z.where(ROWS.x < 1))
+    model = bf.CMLRegressor("y ~ x + z", weights="w").fit(rows)
+    assert_allclose(model.score(rows), model.score(rows.dropna()))
+
+
+def test_listed_splits_are_refused_once_rows_are_repeated():
+    with pytest.raises(ValueError, match="by position"):
+        bf.KernelRegressor("y ~ x", frequency="k", cv=[(np.arange(200), np.arange(200, 240))]).fit(ROWS)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from borrowfit._data import Factor, Sample, Table, complete_rows, listing
+from borrowfit._data import Factor, Sample, Table, complete_reference, listing
 from borrowfit._linalg import scales_of
 from borrowfit._sampling.sampling import Sampling
 from borrowfit._sampling.scheme import Drawn
@@ -87,7 +87,7 @@ def _shared_factors(source: External, sample: Sample, reference: Table) -> list[
             f"The reference rows have none of {listing(sample.formula.variables)}. Rename their columns, or leave out "
             "reference."
         )
-    complete_rows(reference, others, "raise")
+    complete_reference(reference, others)
     return [*own, *map(Factor.of_column, others)]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from borrowfit import _progress
 from borrowfit._borrowing import Binding, ConflictPolicy, Shift, as_second_phase, as_sources, bind, with_dropped_rows
-from borrowfit._data import DesignSpec, Sample, column_name, complete_rows
+from borrowfit._data import DesignSpec, Sample, column_name, complete_reference
 from borrowfit._errors import SeparationError
 from borrowfit._models.glm import GLMFit, Observations, get_family, pass_nanoseconds, stable_basis
 from borrowfit._results.coefficients import Coefficients
@@ -106,9 +106,11 @@ class CML(FittedGLM):
         if binding is not None and problem.has_unknowns:
             binding.refuse_tilt()
         if self.method != "gr":
-            self._check_proxies(with_constants(sample, self._fit_columns()), problem.rows.offset)
+            # A model of women alone says nothing of the men among reference rows.
+            imposed = binding is not None and binding.reference is not None
+            self._check_proxies(sample if imposed else with_constants(sample, self._fit_columns()), problem.rows.offset)
         if binding is not None and binding.reference is not None:
-            table = complete_rows(binding.reference, columns, "raise").table
+            table = complete_reference(binding.reference, columns)
             problem = problem.imposed_on(self._design.matrix(table, "F"), self._offset_values(table))
         if binding is not None and (problem.has_unknowns or sample.sampling.weights is not None):
             binding = as_second_phase(binding, self.external)

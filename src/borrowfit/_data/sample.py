@@ -1,6 +1,6 @@
 """The rows and response of a fit, with missing values refused or dropped."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -90,6 +90,17 @@ def complete_rows(table: Table, names: Iterable[str], missing: str, y: Column | 
         raise ValueError(f"Values are missing (NaN) in {_counts(gaps)}. Fill them in, or pass missing='drop'.")
     kept = ~np.logical_or.reduce([mask for _, mask in gaps])
     return Rows(table.take(kept), kept)
+
+
+def complete_reference(table: Table, names: Collection[str]) -> Table:
+    """A source's reference rows, which no option drops."""
+    rows = complete_rows(table, names, "drop")
+    if rows.kept is not None:
+        raise ValueError(
+            f"Values are missing (NaN) in {np.count_nonzero(~rows.kept)} of the reference rows, among the columns "
+            f"{listing(names)}. Fill them in, or pass reference rows that are complete."
+        )
+    return table
 
 
 def _counts(gaps: list[tuple[str, np.ndarray]]) -> str:

@@ -1,5 +1,6 @@
 """`KernelRegressor`: from its options and a sample to a fit. `CKRegressor` builds on it."""
 
+from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
@@ -127,6 +128,11 @@ class KernelRegressor(FittedKernel):
                 raise ValueError(
                     f"{name} does not apply when the bandwidths are given. Remove it, or use bandwidth='cv'."
                 )
+        if sample.renumbered and isinstance(self.cv, Iterable) and not isinstance(self.cv, str):
+            raise ValueError(
+                "cv lists rows by position, but frequency or weights of 0 repeat or remove rows. Give cv a number of "
+                "folds or a splitter."
+            )
         if searching and len(sample.y) == 1:
             raise ValueError("Bandwidths cannot be cross-validated on one row (n_samples=1). Give them as numbers.")
         spec = CovariateSpec.learn(sample.formula, sample.table)

@@ -93,7 +93,7 @@ class Sampling:
             return np.add(*self._squares(influence, scale))
         if units.clusters is not None:
             unseen = 0 if influence.squares is None else influence.squares(scale)[1]
-            return units.clustered_squares(influence, small_sample) + unseen
+            return units.clustered_squares(influence, small_sample, lambda: self._squares(influence, scale)[0]) + unseen
         if units.strata is None:
             return np.add(*self._squares(influence, scale)) * units.corrections[0]
         roots = np.ones(self.n_rows) if shares is None else np.sqrt(shares)

@@ -24,6 +24,7 @@ class Drawn(Sample):
 
     sampling: Sampling
     whole: Sampling
+    renumbered: bool  # Whether rows were repeated, or left out for their weight.
     note: str  # For a summary: the rows, and how they were drawn.
 
 
@@ -83,7 +84,13 @@ class Scheme(NamedTuple):
         sample = read(table, y)
         whole = _levelled(whole)
         sampling = whole if sample.kept is None else _levelled(whole.take(sample.kept))
-        return Drawn(**vars(sample), sampling=sampling, whole=whole, note=self._note(sample, sampling))
+        return Drawn(
+            **vars(sample),
+            sampling=sampling,
+            whole=whole,
+            renumbered=times is not None,
+            note=self._note(sample, sampling),
+        )
 
     def _weights(self, table: Table, sample_weight: Any) -> np.ndarray | None:
         if sample_weight is None:

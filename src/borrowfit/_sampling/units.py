@@ -1,5 +1,6 @@
 """The units that a survey drew, clusters or single rows, and the strata that it drew them in."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -14,7 +15,7 @@ from borrowfit._native import add_by_group
 # With more clusters than this, none has enough leverage to matter. It is found from at most about this many rows.
 _MANY_CLUSTERS, _LEVERAGE_ROWS = 200, 20_000
 # A term for a cluster of its own gives it a leverage of 1, and no residual to enlarge.
-_MOST_LEVERAGE = 0.9
+_MOST_LEVERAGE, _EXACT_LEVERAGE = 0.9, 0.999
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,28 +53,40 @@ class Units:
         """The part of the corrected squares that the strata's means explain, from each stratum's total."""
         return gram_of(totals, 1 / (self.counts - 1))
 
-    def clustered_squares(self, influence: Influence, small_sample: bool) -> np.ndarray:
+    def clustered_squares(
+        self, influence: Influence, small_sample: bool, by_rows: Callable[[], np.ndarray]
+    ) -> np.ndarray:
+        """`by_rows` gives the squares of independent rows, which stand in where a cluster has a term to itself."""
         assert self.clusters is not None
         totals = totals_by(self.clusters, len(self.cluster_strata), influence.terms)
-        if small_sample and len(totals) <= _MANY_CLUSTERS:
-            self._enlarge(totals, influence.factors)
-        squares = gram_of(totals, self.corrections[self.cluster_strata])
+        hidden: np.ndarray | float = 0.0
+        if small_sample and len(totals) <= max(_MANY_CLUSTERS, len(influence.bread)):
+            fitted = self._enlarge(totals, influence.factors)
+            hidden = fitted @ by_rows() @ fitted.T if fitted.any() else 0.0
+        squares = gram_of(totals, self.corrections[self.cluster_strata]) + hidden
         return squares - self.between_strata(totals_by(self.cluster_strata, len(self.counts), totals.__getitem__))
 
-    def _enlarge(self, totals: np.ndarray, factors: tuple[Terms, ...]) -> None:
-        """Undo how each fit was drawn towards each cluster, after Bell and McCaffrey."""
+    def _enlarge(self, totals: np.ndarray, factors: tuple[Terms, ...]) -> np.ndarray:
+        """Undo how each fit was drawn towards each cluster, after Bell and McCaffrey.
+
+        Return the projection on the directions in which one cluster is fitted exactly.
+        """
         assert self.clusters is not None
-        some = slice(None, None, max(1, len(self.clusters) // _LEVERAGE_ROWS) | 1)
+        some = slice(None, None, max(1, len(self.clusters) // max(_LEVERAGE_ROWS, 20 * len(totals))) | 1)
         codes, blocks = self.clusters[some], [factor(some) for factor in factors]
         by_cluster = np.split(np.argsort(codes, kind="stable"), np.bincount(codes, minlength=len(totals)).cumsum()[:-1])
+        fitted = np.zeros((totals.shape[1],) * 2)
         for block, at in zip(blocks, consecutive(block.shape[1] for block in blocks), strict=True):
             information = block.T @ block
             whiten = unit_free_whitener(information)
-            whitened = block @ whiten
-            leverages, axes = np.linalg.eigh(np.array([whitened[rows].T @ whitened[rows] for rows in by_cluster]))
-            along = np.einsum("cj,cjk->ck", totals[:, at] @ whiten, axes)
-            added = along * ((1 - leverages.clip(0, _MOST_LEVERAGE)) ** -0.5 - 1)
-            totals[:, at] += np.einsum("ck,cjk->cj", added, axes) @ whiten.T @ information
+            whitened, back = block @ whiten, information @ whiten
+            for total, rows in zip(totals[:, at], by_cluster, strict=True):
+                _, roots, axes = np.linalg.svd(whitened[rows], full_matrices=False)
+                growth = (1 - np.minimum(roots**2, _MOST_LEVERAGE)) ** -0.5 - 1
+                total += back @ (axes.T @ (growth * (axes @ (total @ whiten))))
+                if len(exact := axes[roots**2 > _EXACT_LEVERAGE]):
+                    fitted[at, at] += (back @ exact.T) @ (exact @ whiten.T)
+        return fitted
 
 
 def totals_by(codes: np.ndarray, count: int, terms: Terms) -> np.ndarray:

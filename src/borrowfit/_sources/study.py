@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from borrowfit._data import Formula, Table, as_table, complete_rows, read_count
+from borrowfit._data import Formula, Table, as_table, complete_reference, read_count
 
 from .arguments import by_term, read_covariance, read_mapping
 from .people import Entry, Subset, read_covariates
@@ -170,5 +170,5 @@ def _finite(values: np.ndarray) -> list[float | None]:
 
 
 def _own_copy(table: Table, needed: tuple[str, ...]) -> Table:
-    complete_rows(table, needed, "raise")
+    complete_reference(table, needed)
     return Table(copy.deepcopy(table.source), table.names, table.named)
