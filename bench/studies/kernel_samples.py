@@ -94,7 +94,7 @@ def _trial(rng: np.random.Generator, draw: Callable[..., _Study], binary: bool) 
 
 
 def _rows() -> Iterator[dict]:
-    options = read_options(__doc__, replicates=60, named=True)
+    options = read_options(__doc__, replicates=200, named=True)
     for name, design in chosen(_DESIGNS, options):
         ignored, alone, borrowed, rejects = replicate(_trial, options, *design).mean(axis=0)
         yield {
