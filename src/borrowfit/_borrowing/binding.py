@@ -11,6 +11,7 @@ import numpy as np
 from borrowfit._data import Factor, Sample, Table, find_level, listing
 from borrowfit._linalg import block_diagonal
 from borrowfit._sampling.overlap import part_inside, people_in_both
+from borrowfit._sampling.sampling import Cohort, Sampling
 from borrowfit._sampling.scheme import Drawn
 from borrowfit._sources.external import External
 from borrowfit._sources.kinds.kind import Anatomy, Bound
@@ -81,6 +82,10 @@ class Binding:
                 f"{self.labels[self.tilted.argmax()][0]!r}, since your rows were chosen by their outcome. Give their "
                 "sampling weights in place of the design, or reference rows that have all your model's variables."
             )
+
+    def drawn_from(self, sampling: Sampling, weights: np.ndarray | None = None) -> Cohort | None:
+        """Any cohort that the rows stand for, by their own weights or by these. It marks every parameter of its own."""
+        return Cohort(sampling.chances(self.cohort_size, weights), self.cohort) if self.cohort.any() else None
 
     def release(self, labels: Sequence[tuple[str, str]]) -> Self:
         """Treat these terms as unreported."""

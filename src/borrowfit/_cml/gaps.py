@@ -109,10 +109,9 @@ class GLMGaps:
 
     def _cohort(self, binding: Binding | None, weights: np.ndarray | None, n_before: int) -> Cohort | None:
         """For estimates in which the gap comes after `n_before` others."""
-        if binding is None or not binding.cohort.any():
+        if binding is None or (cohort := binding.drawn_from(self.problem.sampling, weights)) is None:
             return None
-        known = np.pad(binding.cohort[binding.reported], (n_before, 0))
-        return Cohort(self.problem.sampling.chances(binding.cohort_size, weights), known)
+        return cohort._replace(known=np.pad(cohort.known[binding.reported], (n_before, 0)))
 
     def _of_responses(self, evidence: Evidence, binding: Binding) -> _Found:
         problem, rows, k = self.problem, self.problem.rows, len(self.problem.internal.coef)

@@ -20,7 +20,7 @@ from borrowfit._borrowing import (
 )
 from borrowfit._native import copied
 from borrowfit._results.borrower import Borrower
-from borrowfit._sampling.sampling import Cohort, Sampling
+from borrowfit._sampling.sampling import Sampling
 from borrowfit._sampling.scheme import Drawn
 from borrowfit._sources.constants import with_constants
 
@@ -44,13 +44,12 @@ class _ResponseGaps:
         if self.exactly:
             # An allowance for the values' error must not excuse them.
             evidence = replace(evidence, uncertainty=evidence.uncertainty.without_allowances())
-        return gap_of_responses(evidence.independent(self.y), self.y, self.sampling, tails, self.cohort(binding))
+        return gap_of_responses(
+            evidence.independent(self.y), self.y, self.sampling, tails, binding.drawn_from(self.sampling)
+        )
 
     def used(self, binding: Binding) -> Gap:
-        return plain_gap(binding.evidence.independent(self.y), self.y, self.sampling, self.cohort(binding))
-
-    def cohort(self, binding: Binding) -> Cohort | None:
-        return Cohort(self.sampling.chances(binding.cohort_size), binding.cohort) if binding.cohort.any() else None
+        return plain_gap(binding.evidence.independent(self.y), self.y, self.sampling, binding.drawn_from(self.sampling))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -126,7 +125,9 @@ class CKRegressor(Borrower, KernelRegressor):
         binding, shift = self._reconciled(policy, binding, gaps)
         if binding is None:
             return None
-        return constrain(binding.evidence, copied(sample.y), shift, sample.sampling, gaps.cohort(binding))
+        return constrain(
+            binding.evidence, copied(sample.y), shift, sample.sampling, binding.drawn_from(sample.sampling)
+        )
 
     def _notes(self) -> list[str]:
         return [*self._fitted.notes(self._embedding.columns), *self._borrowing_notes()]

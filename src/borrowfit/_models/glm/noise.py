@@ -1,7 +1,6 @@
 """Each row's noise, as each `cov_type` judges it."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -48,11 +47,6 @@ class Residuals:
         leverage = leverage if copies is None else leverage / copies
         return cls(rows, coef, mean, variance, dispersion, leverage, _reweighting(rows, mean, copies))
 
-    @cached_property
-    def weighted_variance(self) -> np.ndarray:
-        """The modelled variance, for a sum of squares in which each row has its own weight."""
-        return self.variance * self.reweighting
-
     def noise(self, sparseness: np.ndarray | None = None) -> Noise:
         """For `cov_type="auto"`: the residuals, enlarged by what the fit took from them.
 
@@ -66,7 +60,8 @@ class Residuals:
         modelled = 0.0 if self.rows.family.has_dispersion else np.minimum(1, _PRIOR_EVENTS * sparseness / self.variance)
         enlarged = np.sqrt((1 - modelled) / np.maximum(1 - self.leverage, 1e-6) ** _LEVERAGE_POWER)
         share = modelled + (1 - modelled) * sparseness
-        return Noise(self.mean + enlarged * (self.rows.y - self.mean), share * self.dispersion * self.weighted_variance)
+        added = share * (self.dispersion * self.reweighting) * self.variance
+        return Noise(self.mean + enlarged * (self.rows.y - self.mean), added)
 
     def sums(self) -> MomentSums:
         """Of the likelihood's score, under `noise`."""
