@@ -78,6 +78,7 @@ class Estimator(BaseEstimator, ABC):
     _rows_note: str
     _event_note: str | None
     _kept_rows: KeptRows | None
+    _weighted_apart: bool  # By `sample_weight`, and so by no column.
 
     @abstractmethod
     def _fit(self, sample: Drawn) -> None: ...
@@ -144,6 +145,7 @@ class Estimator(BaseEstimator, ABC):
         draft._formula, draft._input_names = formula, table.names
         draft.n_features_in_, draft.n_dropped_ = len(table.names), sample.n_dropped
         draft._rows_note = sample.note
+        draft._weighted_apart = sample_weight is not None and sample.sampling.weights is not None
         draft.response_labels_, draft._event_note = sample.labels, sample.event_note
         draft._kept_rows = None
         if len(sample.given[0]) <= _MOST_KEPT_ROWS:

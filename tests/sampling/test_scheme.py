@@ -189,3 +189,10 @@ def test_rows_of_weight_zero_may_be_incomplete_in_a_score():
 def test_listed_splits_are_refused_once_rows_are_repeated():
     with pytest.raises(ValueError, match="by position"):
         bf.KernelRegressor("y ~ x", frequency="k", cv=[(np.arange(200), np.arange(200, 240))]).fit(ROWS)
+
+
+def test_sample_weight_beside_frequency_is_named_and_not_lost_in_a_plot():
+    model = borrowing(frequency="k").fit(ROWS, sample_weight=ROWS.w)
+    assert "weighted rows" in str(model.summary())
+    with pytest.raises(ValueError, match="data= cannot carry"):
+        bf.plots.curve(model, "x", data=ROWS)

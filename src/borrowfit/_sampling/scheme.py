@@ -89,7 +89,7 @@ class Scheme(NamedTuple):
             sampling=sampling,
             whole=whole,
             renumbered=times is not None,
-            note=self._note(sample, sampling),
+            note=_note(sample, sampling, weights is not None and sampling.weights is not None),
         )
 
     def _weights(self, table: Table, sample_weight: Any) -> np.ndarray | None:
@@ -138,14 +138,14 @@ class Scheme(NamedTuple):
             )
         return Units(sizes.astype(float), strata, clusters, cluster_strata)
 
-    def _note(self, sample: Sample, sampling: Sampling) -> str:
-        weighted = sampling.weights is not None and (self.weights is not None or self.frequency is None)
-        note = f"{sampling.size:,.0f} {'weighted ' * weighted}rows"
-        if sampling.units is not None and sampling.clusters is not None:
-            note += f" in {len(sampling.units.present):,} clusters"
-        if sampling.units is not None and sampling.units.strata is not None:
-            note += f" from {len(sampling.units.counts):,} strata"
-        return note + f" ({sample.n_dropped:,} more dropped)" * bool(sample.n_dropped)
+
+def _note(sample: Sample, sampling: Sampling, weighted: bool) -> str:
+    note = f"{sampling.size:,.0f} {'weighted ' * weighted}rows"
+    if sampling.units is not None and sampling.clusters is not None:
+        note += f" in {len(sampling.units.present):,} clusters"
+    if sampling.units is not None and sampling.units.strata is not None:
+        note += f" from {len(sampling.units.counts):,} strata"
+    return note + f" ({sample.n_dropped:,} more dropped)" * bool(sample.n_dropped)
 
 
 def _levelled(sampling: Sampling) -> Sampling:

@@ -22,7 +22,7 @@ class FittedRows:
         require_fit(model)
         self.model, self.kept, scheme = model, model._kept_rows, model._scheme()
         if data is not None:
-            if scheme.weights is None and "weighted" in model._rows_note:
+            if model._weighted_apart:
                 raise ValueError(
                     "The model was fitted with sample_weight, which data= cannot carry. Put the weights in a column, "
                     "and fit with weights= instead."
