@@ -104,7 +104,7 @@ def test_cox_averages_its_risks_and_for_one_person_has_their_error(external):
     expected = mean_under(lambda rows: model.predict_risk(rows, 1, since=0.2).estimate, ARMS, weights=ROWS.w)
     assert model.effect(*ARMS, time=1, since=0.2).estimate == pytest.approx(expected[0] - expected[1])
     one = model.predict_risk(ROWS[:1], 1).iloc[0]
-    means, covariance = model._averages([{}], ROWS[:1], 1)
+    means, covariance, _ = model._averages([{}], ROWS[:1], 1)
     assert_allclose([means[0], covariance[0, 0]], [one.estimate, one.se**2])
 
 
@@ -161,7 +161,7 @@ def test_a_smoothers_covariance_is_that_of_its_dense_weights():
     targets, h = [points.assign(**setting).to_numpy() for setting in settings], bandwidths * robust.space.units
     weights = np.array([smoother_matrix(points.to_numpy(), each, h, degree).mean(axis=0) for each in targets])
     totals = np.array([np.bincount(rows.centre, row * robust.response.residuals) for row in weights])
-    means, covariance = model._averages(settings)
+    means, covariance, _ = model._averages(settings)
     assert_allclose(means, weights @ rows.gaussian, atol=1e-3)
     assert_allclose(covariance, 1.1 * totals @ totals.T, rtol=0.01, atol=1e-5)
 

@@ -145,7 +145,7 @@ def test_an_average_s_band_has_its_own_variance():
     model = fit(weights="w")
     ax = bf.plots.survival(model, average=True, risk=True)
     corners, time = ax.collections[0].get_paths()[0].vertices, steps(ax)[0].get_xdata()[-1]
-    (risk,), ((variance,),) = model._averages([{}], time=time)
+    (risk,), ((variance,),), _ = model._averages([{}], time=time)
     for limit in expit(logit(risk) + np.array([-1, 1]) * 1.959964 * np.sqrt(variance) / (risk * (1 - risk))):
         assert np.abs(corners[corners[:, 0] == time, 1] - limit).min() < 1e-3
 

@@ -13,6 +13,7 @@ from borrowfit._errors import SeparationError
 from borrowfit._models.glm import GLMFit, Observations, get_family, pass_nanoseconds, stable_basis
 from borrowfit._results.coefficients import Coefficients
 from borrowfit._results.shrunk import shrunk_terms
+from borrowfit._results.undersmoothing import undersmoothing
 from borrowfit._sampling.case_control import Selection, read_strata
 from borrowfit._sampling.penalties import shapes_of, smooths_among
 from borrowfit._sampling.scheme import Drawn, Scheme
@@ -167,8 +168,10 @@ class CML(FittedGLM):
     def _by_term(self, problem: Problem, fit: GLMFit, binding: Binding | None) -> Coefficients:
         to_terms = problem.to_terms[:, : len(fit.coef)]
         shrunk = shrunk_terms(self._design.penalties, problem.penalty, problem.internal.cov, fit.cov)
+        alone, withheld = problem.internal, problem.withheld(binding)
+        lighter = undersmoothing(self._formula, self._design, problem.penalty, alone.coef, alone.cov)
         return Coefficients(
-            self._design.names, to_terms, fit.coef, fit.cov, problem.withheld(binding), problem.sampling.freedom, shrunk
+            self._design.names, to_terms, fit.coef, fit.cov, withheld, problem.sampling.freedom, shrunk, lighter
         )
 
     def _nanoseconds(self, n_rows: int) -> float:

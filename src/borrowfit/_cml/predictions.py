@@ -1,6 +1,7 @@
 """What a fitted GLM offers beyond its coefficients: means, and their intervals."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -109,8 +110,8 @@ class FittedGLM(Results, Averaging):
                 eta = self._linear_predictor(table, x)
                 means[i] += shares @ _bounded_mean(self._family, eta)
                 slopes[i] += (shares * self._family.link.slope(eta)) @ x
-        loadings = slopes @ fit.to_terms
-        return Averages(means, loadings @ fit.cov @ loadings.T)
+        shifts, covariance = fit.for_intervals(slopes @ fit.to_terms, chain(*settings))
+        return Averages(means, covariance, shifts)
 
 
 def _bounded_mean(family: Family, eta: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """What a fitted Cox model offers beyond its coefficients: relative hazards, risks and survival curves."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -182,7 +183,8 @@ class FittedCox(Results, Averaging):
         hidden = [baseline.hidden(stratum, time, max(first, 0)) / w.hazard**2 for stratum, w in windows.items()]
         covariance = baseline.covariance(*windows.values()) + np.diag(np.pad(hidden, (k, 0)))
         loadings = np.hstack([by_term @ fit.to_terms, by_stratum[:, strata]])
-        return Averages(means[:, 0], loadings @ covariance @ loadings.T)
+        shifts, covariance = self._coefficients.for_intervals(loadings, chain(*settings), covariance)
+        return Averages(means[:, 0], covariance, shifts)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return Harrell's C: the share of pairs, within strata, in which the earlier event has the higher hazard.

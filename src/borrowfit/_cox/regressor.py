@@ -12,6 +12,7 @@ from borrowfit._data import Formula, Table, check_choice, read_outcomes
 from borrowfit._models.cox import fit_nanoseconds
 from borrowfit._results.coefficients import Coefficients
 from borrowfit._results.shrunk import shrunk_terms
+from borrowfit._results.undersmoothing import undersmoothing
 from borrowfit._sampling.scheme import Drawn
 from borrowfit._sampling.survival import CoxStudy
 from borrowfit._sampling.units import Units
@@ -141,7 +142,7 @@ class CoxRegressor(FittedCox):
         self._design, self._tests = study.design, {}
         self._baseline = Baseline(gaps, None if binding is None else Borrowing(binding, shift), final[0])
         self.n_events_, self.n_iter_ = int(sample.y.sum()), fit.n_iter
-        self._record(*(_by_term(study, coef, cov, internal[1]) for coef, cov in (final, internal)))
+        self._record(*(_by_term(sample.formula, study, coef, cov, internal[1]) for coef, cov in (final, internal)))
 
     def _bound(self, sample: Drawn, policy: ConflictPolicy) -> Binding | None:
         binding = bind(self.external, sample, self.overlap)
@@ -155,6 +156,8 @@ class CoxRegressor(FittedCox):
         return {"external": None, "overlap": None}
 
 
-def _by_term(study: CoxStudy, coef: np.ndarray, cov: np.ndarray, alone: np.ndarray) -> Coefficients:
-    shown, shrunk = np.zeros(len(coef), bool), shrunk_terms(study.design.penalties, study.fit.penalty, alone, cov)
-    return Coefficients(study.design.names, study.fit.to_terms, coef, cov, shown, study.sampling.freedom, shrunk)
+def _by_term(formula: Formula, study: CoxStudy, coef: np.ndarray, cov: np.ndarray, alone: np.ndarray) -> Coefficients:
+    design, fit, shown = study.design, study.fit, np.zeros(len(coef), bool)
+    shrunk = shrunk_terms(design.penalties, fit.penalty, alone, cov)
+    lighter = undersmoothing(formula, design, fit.penalty, fit.coef, alone)
+    return Coefficients(design.names, fit.to_terms, coef, cov, shown, study.sampling.freedom, shrunk, lighter)

@@ -210,7 +210,7 @@ class FittedKernel(Regressor, Averaging):
                 "A covariate that has one value in every row of the study is given another, of which the study says "
                 "nothing. Leave it at that value, or remove it from the model."
             )
-        means, covariance = self._fitted.averages(points, people.shares)
+        means, covariance, _ = self._fitted.averages(points, people.shares)
         if np.isnan(means).any():
             raise ValueError(
                 "Under this setting some rows have no weight in their kernel's window, and so no mean. Choose values "

@@ -53,6 +53,11 @@ class Penalty(NamedTuple):
         return 1 - self.diagonal * self.inverse.diagonal()
 
     @property
+    def fitted(self) -> np.ndarray:
+        """The part of `prior` that REML found."""
+        return self.diagonal * ((self.shapes > 0) @ self.scales)
+
+    @property
     def root(self) -> np.ndarray:
         """R, where `inverse` = R Rᵀ."""
         scales = scales_of(self.inverse)
@@ -61,9 +66,8 @@ class Penalty(NamedTuple):
     def with_sharp_bends(self, smooths: Sequence[bool]) -> Penalty:
         """`smooths` marks the terms that are curves, whose shapes start from 1."""
         roughness = self.shapes[:, list(smooths)].sum(axis=1).clip(1)
-        fitted = self.diagonal * ((self.shapes > 0) @ self.scales)
-        unseen = (self.prior - fitted).clip(0)
-        return self._replace(prior=fitted * roughness**_SHARP_FITTED + unseen * roughness**_SHARP_UNSEEN)
+        unseen = (self.prior - self.fitted).clip(0)
+        return self._replace(prior=self.fitted * roughness**_SHARP_FITTED + unseen * roughness**_SHARP_UNSEEN)
 
     def bias(self, bread: np.ndarray) -> np.ndarray:
         """The covariance that it adds to estimates with this bread, whose first equations are the penalised ones."""

@@ -59,14 +59,16 @@ class PooledEffects(Effects):
     _fits: Sequence[Any]
 
     def _averages(self, settings: Sequence[Setting], data: Any = None, time: Any = None, since: Any = None) -> Averages:
-        means, within = zip(*(fit._averages(settings, data, time, since) for fit in self._fits), strict=True)
-        spread = deviations(np.array(means))
-        return Averages(np.mean(means, axis=0), np.mean(within, axis=0) + spread.T @ spread)
+        means, within, shifts = zip(*(fit._averages(settings, data, time, since) for fit in self._fits), strict=True)
+        spread = deviations(np.array([mean + shift for mean, shift in zip(means, shifts, strict=True)]))
+        return Averages(np.mean(means, axis=0), np.mean(within, axis=0) + spread.T @ spread, np.mean(shifts, axis=0))
 
     def _compared(self, settings: Sequence[Setting], scale: str, data: Any, period: Period) -> Comparison:
-        estimates, within, freedom = np.transpose([fit._compared(settings, scale, data, period) for fit in self._fits])
-        variance = Variance.of(estimates, within.mean())
-        return Comparison(estimates.mean(), float(variance.se**2), float(variance.freedom(freedom.min())))
+        each = [fit._compared(settings, scale, data, period) for fit in self._fits]
+        estimates, within, freedom, shifts = np.transpose(each)
+        variance = Variance.of(estimates + shifts, within.mean())
+        freedom = variance.freedom(freedom.min())
+        return Comparison(estimates.mean(), float(variance.se**2), float(freedom), shifts.mean())
 
 
 class PooledResults(Reports, PooledEffects):

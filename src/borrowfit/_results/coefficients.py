@@ -1,5 +1,6 @@
 """Estimates by term, with their tests and intervals."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from borrowfit._models.glm import product
 from borrowfit._wald import WaldTest, tail_chance, wald_test
 
 from .shrunk import Shrunk, shrunk_test
+from .undersmoothing import Undersmoothing
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,7 @@ class Coefficients:
     withheld: np.ndarray  # A mask of the terms that have no estimate.
     freedom: float = np.inf  # Of `cov`, for Student's t.
     shrunk: tuple[Shrunk, ...] = ()
+    undersmoothing: Undersmoothing | None = None
 
     def by_term(self) -> tuple[np.ndarray, np.ndarray]:
         """The estimates and their covariance, with NaN for a term that is withheld."""
@@ -36,6 +39,19 @@ class Coefficients:
         """The standard error of each row of `x` times the coefficients."""
         columns = product(x, self.to_terms)
         return np.sqrt(np.einsum("ij,ij->i", product(columns, self.cov), columns).clip(0))
+
+    def for_intervals(
+        self, loadings: np.ndarray, varied: Iterable[str], cov: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For combinations of `coef` at chosen values of some covariates: their intervals' shifts, and covariance.
+
+        `cov` is that of the coefficients and any further estimates, which the loadings then include.
+        """
+        with_coef = loadings @ (self.cov if cov is None else cov)
+        if self.undersmoothing is None or self.undersmoothing.variables.isdisjoint(varied):
+            return np.zeros(len(loadings)), with_coef @ loadings.T
+        shifts, change = self.undersmoothing.changes(with_coef)
+        return shifts, with_coef @ loadings.T + change
 
     def freedom_of(self, x: np.ndarray) -> np.ndarray:
         """The degrees of freedom of each of `errors_of`."""

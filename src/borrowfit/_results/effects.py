@@ -20,6 +20,7 @@ class Averages(NamedTuple):
 
     means: np.ndarray
     covariance: np.ndarray
+    shifts: Any = 0.0  # From each mean to its interval's centre, which the covariance describes.
 
 
 class Period(NamedTuple):
@@ -35,6 +36,7 @@ class Comparison(NamedTuple):
     estimate: float
     variance: float
     freedom: float
+    shift: float  # As in `Averages`.
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +80,8 @@ class Effects(ABC):
         """Compare the mean response if everyone had one setting of some covariates with that under another.
 
         Each mean is averaged over the study's rows, with their weights, and the other covariates keep their values.
-        The interval takes those rows' covariates as fixed.
+        The interval takes those rows' covariates as fixed. Along an ``s()`` curve it is centred on a less smoothed
+        fit, whose standard error `se` then is, so the estimate need not lie in its middle.
 
         Parameters
         ----------
@@ -109,11 +112,12 @@ class Effects(ABC):
         """
         check_choice(scale, "scale", ("difference", "ratio", "odds-ratio"))
         interval_quantile(level)  # A wrong level is refused before the work is done.
-        estimate, variance, freedom = self._compared([setting, reference], scale, data, Period(time, since))
+        estimate, variance, freedom, shift = self._compared([setting, reference], scale, data, Period(time, since))
         se, shown = np.sqrt(max(variance, 0)), np.asarray if scale == "difference" else np.exp
         with np.errstate(over="ignore"):
-            centre, lower, upper = shown(estimate + np.array([0, -1, 1]) * interval_quantile(level, freedom) * se)
-        return pd.Series({"estimate": centre, "se": se, "lower": lower, "upper": upper})
+            lower, upper = shown(estimate + margins(shift, se, interval_quantile(level, freedom)))
+            estimate = float(shown(estimate))
+        return pd.Series({"estimate": estimate, "se": se, "lower": lower, "upper": upper})
 
 
 class Averaging(Effects, Estimator):
@@ -163,10 +167,16 @@ class Averaging(Effects, Estimator):
         self._require_fit()
         if scale == "odds-ratio" and not self._predicts_risk():
             raise ValueError("An odds ratio compares risks, and this model's mean is not one. Use scale='ratio'.")
-        means, covariance = self._averages(settings, data, *period)
+        means, covariance, shifts = self._averages(settings, data, *period)
         values, slopes = _on_scale(means, scale)
         loadings = slopes * [1, -1]
-        return Comparison(values[0] - values[1], loadings @ covariance @ loadings, self._design_freedom())
+        variance, shift = loadings @ covariance @ loadings, np.sum(loadings * shifts)
+        return Comparison(values[0] - values[1], variance, self._design_freedom(), shift)
+
+
+def margins(shifts: Any, errors: Any, quantile: float) -> np.ndarray:
+    """From estimates to their lower and upper limits. However far an interval is shifted, it holds its estimate."""
+    return np.array([np.minimum(shifts - quantile * errors, 0), np.maximum(shifts + quantile * errors, 0)])
 
 
 def _on_scale(means: np.ndarray, scale: str) -> tuple[np.ndarray, np.ndarray]:

@@ -155,6 +155,5 @@ def _limits(model: Any, rows: FittedRows, cohort: Cohort, time: float, since: An
         return model.predict_risk(cohort.people, time, level, since=since)[["upper", "lower"]].to_numpy()[0]
     weights = None if rows.weights is None else rows.weights[cohort.members]
     people = People.of(HeldTable.of(as_table(cohort.people), rows.names), weights)
-    means, covariance = model._average(people, [{}], Period(time, since))
-    _, lower, upper = band_of_averages(model, means, covariance.diagonal(), level)
+    _, lower, upper = band_of_averages(model, model._average(people, [{}], Period(time, since)), level)
     return np.r_[upper, lower]

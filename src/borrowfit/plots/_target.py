@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from borrowfit._data import as_table, check_choice, read_number
+from borrowfit._results.coefficients import standard_errors
+from borrowfit._results.effects import margins
 
 from ._bands import Band, band_of_averages
 from ._rows import FittedRows, is_cox, sources_of
@@ -56,8 +58,8 @@ class Target:
         means = np.array([rows.mean(self.estimates(model, rows.covariates.assign(**each)))[0] for each in settings])
         if level is None:
             return Band(means)
-        centres, covariance = model._averages(settings, rows.given, self.time, self.since)
-        return band_of_averages(model, centres, covariance.diagonal(), level)._replace(estimate=means)
+        averages = model._averages(settings, rows.given, self.time, self.since)
+        return band_of_averages(model, averages, level)._replace(estimate=means)
 
 
 class Comparison:
@@ -113,5 +115,6 @@ class Comparison:
         estimate = changes @ fit.to_terms @ fit.coef
         if level is None:
             return Band(np.exp(estimate))
-        margin = model._quantile(level, exponentiate=True) * fit.errors_of(changes)
-        return Band(*np.exp(np.clip([estimate, estimate - margin, estimate + margin], -300, 300)))
+        shifts, covariance = fit.for_intervals(changes @ fit.to_terms, [x])
+        ends = estimate + margins(shifts, standard_errors(covariance), model._quantile(level, exponentiate=True))
+        return Band(*np.exp(np.clip([estimate, *ends], -300, 300)))
