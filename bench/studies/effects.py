@@ -7,7 +7,7 @@ not differ, and the defaults allow for a difference that is not there.
 The truth is the effect in the study's own rows, which the interval takes as fixed; for a case-control sample and for
 imputed frames it is that in the population. `treatment` compares two levels as a difference, `ratio` the same as a
 ratio, and `dose` a dose of 2 with one of 0.5. `width` is the first interval's with each source over that without. The
-source reports age and treatment, and omits the dose.
+source reports age and treatment, and omits the dose but for the rows called "reported".
 """
 
 import warnings
@@ -40,6 +40,7 @@ class Design:
     imputed: bool = False
     ripple: float = 0.0  # A pattern that no sum of curves has.
     doubt: float = 1.0  # How far the third source's people differ, in standard errors.
+    reported: str = ""  # The source's further terms.
     moved: tuple[float, ...] = (0, 0, 0)  # In the level, age and treatment.
 
     def predictor(self, rows: pd.DataFrame, **setting: float) -> np.ndarray:
@@ -126,6 +127,12 @@ _DESIGNS = {family: Design(family) for family in _LEVELS} | {
     "s(), binomial": Design("binomial", _SMOOTH),
     "s(), poisson": Design("poisson", _SMOOTH),
     "s(), cox": Design("cox", _SMOOTH),
+    "s(), 30 clusters": Design("gaussian", _SMOOTH, _CLUSTERED, n=900),
+    "s(), weights": Design("binomial", _SMOOTH, _WEIGHTED),
+    "s(), case-control": Design("binomial", _SMOOTH, {"design": "case-control"}),
+    "s(), reported, poisson": Design("poisson", _SMOOTH, reported=" + log(dose)"),
+    "s(), reported, cox": Design("cox", _SMOOTH, reported=" + log(dose)"),
+    "s(), pool": Design("gaussian", _SMOOTH, imputed=True),
     "pool, gaussian": Design("gaussian", imputed=True),
     "kernel, gaussian": _kernel("gaussian"),
     "kernel, binomial": _kernel("binomial"),
@@ -155,7 +162,7 @@ def _imputed(rng: np.random.Generator, rows: pd.DataFrame) -> Iterator[pd.DataFr
 
 def _trial(rng: np.random.Generator, design: Design) -> np.ndarray:
     rows, theirs = design.sample(rng), design.people(rng, _SOURCE_ROWS, _SOURCE_ROWS).assign(w=1.0)
-    published = f"{design.response} ~ age + treated"
+    published = f"{design.response} ~ age + treated{design.reported}"
     others = design.elsewhere(rng).people(rng, _SOURCE_ROWS, _SOURCE_ROWS)
     sources = [
         bf.External.from_data(published, frame, family=design.family, same_population=frame is theirs)

@@ -77,7 +77,7 @@ def test_borrowing_is_the_posterior_given_the_study_and_the_source():
     reported, external = rng.normal(size=3), np.diag([0.01, 0.002, 0.03])
     refit = np.linalg.pinv(x[:, [0, 2, 3]])
     inverse = np.linalg.inv(x.T @ x + np.diag(diagonal))
-    penalty = Penalty(diagonal[:, None], diagonal, inverse, diagonal, np.ones(1), np.ones(1))
+    penalty = Penalty(diagonal[:, None], diagonal, inverse, diagonal, *np.ones((3, 1)))
     rows, coef = np.vstack([inverse @ x.T, refit]), inverse @ x.T @ y
     joint = rows @ rows.T + block_diagonal(penalty.bias(inverse), np.zeros((3, 3)))
     none = Unknowns(np.empty((3, 0)), np.empty(0), np.empty(0, bool))
@@ -124,7 +124,7 @@ def test_leverage_in_a_large_sample_is_exact_where_it_matters():
     x[:, 1] += x[:, 0] / 2
     x[:3] *= 40
     inverse = np.linalg.inv(x.T @ x + np.diag(diagonal))
-    penalty = Penalty(diagonal[:, None], diagonal, inverse, diagonal, np.ones(1), np.ones(1))
+    penalty = Penalty(diagonal[:, None], diagonal, inverse, diagonal, *np.ones((3, 1)))
     found = glm.Residuals.of(glm.Observations(x, x[:, 0], glm.IDENTITY), np.zeros(4), None, penalty).leverage
     exact = np.einsum("ij,jk,ik->i", x, inverse, x)
     assert found[:3] == pytest.approx(exact[:3])

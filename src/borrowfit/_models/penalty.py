@@ -46,16 +46,12 @@ class Penalty(NamedTuple):
     prior: np.ndarray  # The variance of S β, by coefficient.
     scales: np.ndarray  # By term, the scores' variance over the information, as REML took it to be.
     flattening: np.ndarray  # By term, the likelihood ratio over Wald's statistic where that has collapsed, or else 1.
+    room: np.ndarray  # By term, the variance that intervals allow for over that which REML found.
 
     @property
     def freedom(self) -> np.ndarray:
         """Each coefficient's effective degrees of freedom."""
         return 1 - self.diagonal * self.inverse.diagonal()
-
-    @property
-    def fitted(self) -> np.ndarray:
-        """The part of `prior` that REML found."""
-        return self.diagonal * ((self.shapes > 0) @ self.scales)
 
     @property
     def root(self) -> np.ndarray:
@@ -66,8 +62,9 @@ class Penalty(NamedTuple):
     def with_sharp_bends(self, smooths: Sequence[bool]) -> Penalty:
         """`smooths` marks the terms that are curves, whose shapes start from 1."""
         roughness = self.shapes[:, list(smooths)].sum(axis=1).clip(1)
-        unseen = (self.prior - self.fitted).clip(0)
-        return self._replace(prior=self.fitted * roughness**_SHARP_FITTED + unseen * roughness**_SHARP_UNSEEN)
+        fitted = self.diagonal * ((self.shapes > 0) @ self.scales)
+        unseen = (self.prior - fitted).clip(0)
+        return self._replace(prior=fitted * roughness**_SHARP_FITTED + unseen * roughness**_SHARP_UNSEEN)
 
     def bias(self, bread: np.ndarray) -> np.ndarray:
         """The covariance that it adds to estimates with this bread, whose first equations are the penalised ones."""
@@ -118,13 +115,15 @@ def maximise_penalised(
         step = fit.coef - coef
         gain = step @ (quadratic.gradient - diagonal * coef)
         if is_quadratic or gain <= min(_SHORT_PER_ROW * n_rows, _SHORT) * by_term.min() + ROUNDING**2:
-            prior = _prior(quadratic.information, shapes, diagonal) * ((shapes > 0) @ by_term)
+            room = _room(quadratic.information, shapes, diagonal)
+            prior = diagonal * ((shapes > 0) @ (room * by_term))
             flattening = np.ones(len(by_term))
             for j in range(len(by_term) if may_flatten else 0):
                 flattening[j] = _flattening(
                     likelihood, value + gain / 2 - diagonal @ coef**2 / 2, fit, shapes[:, j] > 0
                 )
-            return PenalisedFit(fit.coef, Penalty(shapes, diagonal, fit.inverse, prior, by_term, flattening), n_iter)
+            penalty = Penalty(shapes, diagonal, fit.inverse, prior, by_term, flattening, room)
+            return PenalisedFit(fit.coef, penalty, n_iter)
         value, quadratic = _ascended(likelihood, value, coef, step, diagonal)
     raise _failure()
 
@@ -210,8 +209,7 @@ def _centred(information: np.ndarray, shapes: np.ndarray) -> Penalties:
     )
 
 
-def _prior(information: np.ndarray, shapes: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
-    """At a scale of 1."""
+def _room(information: np.ndarray, shapes: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
     errors = np.array([np.sqrt(2) / np.linalg.norm(block) for block in _standardized(information, shapes)])
     lambdas = diagonal @ (shapes > 0) / shapes.sum(axis=0)
-    return shapes @ (lambdas * (1 + _UNSEEN * errors * lambdas))
+    return 1 + _UNSEEN * errors * lambdas

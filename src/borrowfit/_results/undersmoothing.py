@@ -14,10 +14,9 @@ from borrowfit._linalg import solve_symmetric
 from borrowfit._models.penalty import Penalty
 from borrowfit._sampling.penalties import smooths_among
 
-# The lighter penalty is that of a prior with this many times the variance. bench/studies/effects.py checks it.
+# The lighter penalty is that of a prior with this many times the variance. More makes a curve's band lumpy, and adds
+# little coverage. bench/studies/effects.py checks it.
 _LOOSER = 10.0
-# Undoing more of a penalty than this would magnify the rounding in the fit's covariance.
-_LEAST_KEPT = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +40,8 @@ class Undersmoothing:
 
     @cached_property
     def _lighter(self) -> tuple[np.ndarray, np.ndarray]:
-        penalty, kept = self.penalty, np.ones(len(self.coef))
-        curved = penalty.shapes[:, list(self.smooths)].any(axis=1)
-        kept[curved] = (penalty.fitted[curved] / penalty.prior[curved] / _LOOSER).clip(_LEAST_KEPT)
+        penalty = self.penalty
+        kept = (penalty.shapes > 0) @ np.where(self.smooths, 1 / (_LOOSER * penalty.room), 1)
         lifted = penalty.diagonal * (1 - kept)
         inverse = _inverted(_inverted(penalty.inverse) - np.diag(lifted))
         move = np.eye(len(kept)) + inverse * lifted
