@@ -52,23 +52,54 @@ def test_gaussian_fit_maximises_the_restricted_likelihood():
     assert fit.summary()["edf"].dropna().tolist() == pytest.approx(expected, abs=1e-3)
 
 
-@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson", "cox"])
-def test_covariance_is_the_posterior_with_room_for_an_unseen_curve(family):
-    fit = model(family, RIGHT, cov_type="model").fit(ROWS)
+def posterior_parts(fit, family):
+    """The score and information; and by column the penalty, the variance of S β, and the penalty of the lighter fit."""
     (x, shapes), coef = design_of(fit), fit.params_.to_numpy()
     score, information = score_and_information(family, x, coef)
     lambdas, free = lambdas_of(score, coef, shapes), ~shapes.any(axis=1)
     assert score == pytest.approx(shapes @ lambdas * coef, abs=1e-3)
     left = information - information[:, free] @ np.linalg.solve(information[np.ix_(free, free)], information[free])
-    prior = np.zeros(len(coef))
+    prior, lighter = np.zeros((2, len(coef)))
     for shape, value, term in zip(shapes.T, lambdas, fit._design.penalties, strict=True):
         at, roughness = shape > 0, shape if term.smooth else 1
         error = np.sqrt(2 / np.sum(left[np.ix_(at, at)] ** 2 / np.outer(shape[at], shape[at])))
         prior += shape * value**2 * (roughness**0.25 / value + roughness**0.75 * error / 2)
-    bread = np.linalg.inv(information + np.diag(shapes @ lambdas))
+        lighter += shape / (10 * (1 / value + error / 2)) if term.smooth else shape * value
+    return score, information, shapes @ lambdas, prior, lighter
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson", "cox"])
+def test_covariance_is_the_posterior_with_room_for_an_unseen_curve(family):
+    fit = model(family, RIGHT, cov_type="model").fit(ROWS)
+    _, information, penalty, prior, _ = posterior_parts(fit, family)
+    bread = np.linalg.inv(information + np.diag(penalty))
     expected = getattr(fit, "dispersion_", 1) * bread @ (information + np.diag(prior)) @ bread
     scales = np.sqrt(np.outer(expected.diagonal(), expected.diagonal()))
     assert fit.cov_.to_numpy() / scales == pytest.approx(expected / scales, abs=0.01)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson", "cox"])
+def test_an_interval_along_a_curve_is_that_of_the_lighter_fit(family):
+    fit = model(family, RIGHT, cov_type="model").fit(ROWS)
+    score, information, penalty, prior, lighter = posterior_parts(fit, family)
+    coef, bread = fit.params_.to_numpy(), np.linalg.inv(information + np.diag(lighter))
+    bias = prior * (lighter / penalty.clip(1e-300)) ** 2
+    cov = getattr(fit, "dispersion_", 1) * bread @ (information + np.diag(bias)) @ bread
+    person, ages = ROWS[:1], [{"age": 60}, {"age": 30}]
+    first, second = (design_of(fit, person.assign(**age))[0][0] for age in ages)
+    change = first - second
+    centre, se = change @ (coef + bread @ (score - lighter * coef)), np.sqrt(change @ cov @ change)
+    if family == "cox":
+        shift, variance = fit._coefficients.for_intervals(change[None] @ fit._coefficients.to_terms, ["age"])
+        found = change @ coef + shift[0], np.sqrt(variance[0, 0])
+    else:
+        scale = {"gaussian": "difference", "binomial": "odds-ratio", "poisson": "ratio"}[family]
+        effect = fit.effect(*ages, scale, person)
+        estimate, *ends = (np.asarray if family == "gaussian" else np.log)(effect[["estimate", "lower", "upper"]])
+        assert estimate == pytest.approx(change @ coef)
+        found = np.mean(ends), effect.se
+    assert found == pytest.approx((centre, se), abs=0.01 * se)
+    assert abs(centre - change @ coef) > 0.05 * se
 
 
 def test_borrowing_is_the_posterior_given_the_study_and_the_source():
