@@ -1,4 +1,4 @@
-"""Regression problems beyond the paper's. The default kernel fit was tuned on them, and on Table 1's."""
+"""Regression problems beyond Dai and Shao's. The default kernel fit was tuned on both sets."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,10 +9,8 @@ from scipy.special import expit
 
 import borrowfit as bf
 
-
 def add_noise(rng, frame, mean):
     return mean + rng.normal(size=len(mean))
-
 
 @dataclass(frozen=True)
 class Design:
@@ -42,7 +40,6 @@ class Design:
 
     def source(self, rng, m):
         return bf.External.from_data(self.published, self.draw(rng, m), family=self.family)
-
 
 DESIGNS = {
     "steep": Design(lambda u: 2 * np.tanh(3 * u.x) + u.z / 2),
