@@ -47,6 +47,7 @@ _TABLES = {
     "mismeasured, case-control": (bf.datasets.make_mismeasured_covariate, "case-control", _MISMEASURED_CASE_CONTROL),
 }
 
+
 def _trial(rng: np.random.Generator, make: Callable[..., bf.datasets.SimulatedStudy], design: str) -> np.ndarray:
     """Errors and standard errors, by term and method."""
     study = make(design=design, random_state=rng)
@@ -56,6 +57,7 @@ def _trial(rng: np.random.Generator, make: Callable[..., bf.datasets.SimulatedSt
     gr = bf.CMLRegressor(study.formula, method="gr", **shared).fit(study.data).summary()
     estimates = np.column_stack([cml.internal_estimate, gr.estimate, cml.estimate])
     return np.array([estimates - study.coef.to_numpy()[:, None], np.column_stack([cml.internal_se, gr.se, cml.se])])
+
 
 def _rows() -> Iterator[dict]:
     options = read_options(__doc__, replicates=1000, named=True)
@@ -69,6 +71,7 @@ def _rows() -> Iterator[dict]:
                 if np.isfinite(measured[0, i, j]):
                     cells = map("{:#.3g} ({})".format, measured[:, i, j], printed[:, i, j], strict=True)
                     yield {"table": name, "term": term, "method": method} | dict(zip(_FIGURES, cells, strict=True))
+
 
 if __name__ == "__main__":
     print_table(_rows())

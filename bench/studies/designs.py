@@ -9,8 +9,10 @@ from scipy.special import expit
 
 import borrowfit as bf
 
+
 def add_noise(rng, frame, mean):
     return mean + rng.normal(size=len(mean))
+
 
 @dataclass(frozen=True)
 class Design:
@@ -40,6 +42,7 @@ class Design:
 
     def source(self, rng, m):
         return bf.External.from_data(self.published, self.draw(rng, m), family=self.family)
+
 
 DESIGNS = {
     "steep": Design(lambda u: 2 * np.tanh(3 * u.x) + u.z / 2),

@@ -6,6 +6,7 @@ import io
 import tempfile
 import traceback
 import warnings
+from typing import Any
 
 import matplotlib.pyplot as plt
 from docutils import nodes
@@ -25,7 +26,7 @@ def setup(app: Sphinx) -> dict:
 
 def _run_page(app: Sphinx, page: nodes.document) -> None:
     blocks = [block for block in page.findall(nodes.literal_block) if block.get("language") == "python"]
-    namespace = {"__name__": "__main__"}
+    namespace = {"__name__": "__main__", "print": _print_apart}
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         for block in blocks:
             try:
@@ -36,6 +37,11 @@ def _run_page(app: Sphinx, page: nodes.document) -> None:
             finally:
                 plt.close("all")
             block.parent.insert(block.parent.index(block) + 1, results)
+
+
+def _print_apart(*values: object, **options: Any) -> None:
+    """With a blank line after, so that two tables do not run together."""
+    print(*values, **{"end": "\n\n"} | options)
 
 
 def _run(code: str, namespace: dict) -> list[nodes.Element]:
