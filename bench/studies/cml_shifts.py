@@ -1,6 +1,6 @@
 """The source's terms under default settings, when one exact external value is off by some internal standard errors.
 
-The design is the slides' missing covariate, with a random sample of 1,000. Errors are over those of the study alone.
+The design is `make_missing_covariate`'s, with a random sample of 1,000. Errors are over those of the study alone.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""The four tables of Chen's slides, each figure beside the printed one in brackets.
+"""The four tables of Yi-Hau Chen's 2016 slides on CML, each figure beside the printed one in brackets.
 
 All but coverage, a percentage, are multiplied by 1,000. SE is the spread of the estimates, and ESE the mean estimated
 standard error. As in the slides, the values are always used (on_conflict="keep"), with cov_type="model".

@@ -1,4 +1,4 @@
-"""Regression problems beyond the paper's. The default kernel fit was tuned on them, and on Table 1's."""
+"""Regression problems beyond Dai and Shao's. The default kernel fit was tuned on both sets."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
