@@ -25,9 +25,9 @@ predictor = bf.External.from_predictor(f"sbp ~ I({index})", curve, n=len(survey)
 formula = "sbp ~ " + " + ".join(shared + extra)
 options = {"transformer": reducer, "cv": bf.RepeatedSubsampling(100, 3), "bandwidth": "cv-common"}
 models = {
-    "CK (2.5)": bf.CKRegressor(formula, external=line, method="two-step", **options),
-    "CK (2.17)": bf.CKRegressor(formula, external=predictor, method="two-step", **options),
-    "kernel (2.2)": bf.KernelRegressor(formula, **options),
+    "borrows a line": bf.CKRegressor(formula, external=line, method="two-step", **options),
+    "borrows a curve": bf.CKRegressor(formula, external=predictor, method="two-step", **options),
+    "study alone": bf.KernelRegressor(formula, **options),
 }
 quartiles = study[shared + extra].quantile([0.25, 0.5, 0.75])
 intervals = {}

@@ -2,8 +2,8 @@
 
 Each effect compares a variable's quartiles, or if it has few values its two commonest. The truth is the effect in the
 study's rows by the fit to the whole population. `reported` are the source's variables and `added` is the study's own;
-`curve` is that one again, with s() in both fits. Pairs of figures are without the source and with it. Needs the `bench`
-group.
+`curve` is that one in s(), against an unpenalised spline in the population.
+Pairs of figures are without the source and with it. Needs the `bench` group.
 """
 
 from collections.abc import Iterator
@@ -32,9 +32,11 @@ def _model(pair: Pair, extra: str) -> Any:
     return model.fit(pair.own)
 
 
-def _trial(rng: np.random.Generator, own: pd.DataFrame, whole: Any, source: bf.External, names: list[str]) -> list:
+def _trial(
+    rng: np.random.Generator, own: pd.DataFrame, whole: Any, formula: str, source: bf.External, names: list[str]
+) -> list:
     study, time = own.sample(_ROWS, replace=True, random_state=rng), own.time.median() if "time" in own else None
-    fits, covered = [clone(whole).set_params(external=each).fit(study) for each in (None, source)], []
+    fits, covered = [clone(whole).set_params(formula=formula, external=each).fit(study) for each in (None, source)], []
     for name in names:
         settings = _settings(own[name])
         truth = whole.effect(*settings, data=study, time=time).estimate
@@ -49,13 +51,15 @@ def _rows() -> Iterator[dict]:
         pair = load()
         source = bf.External.from_data(pair.formula, pair.other, family=pair.family)
         names = [word for word in f"{pair.formula.partition('~')[2]} {pair.extra}".split() if word in pair.own]
-        rates = replicate(_trial, options, pair.own, _model(pair, pair.extra), source, names).mean(axis=0)
+        whole = _model(pair, pair.extra)
+        rates = replicate(_trial, options, pair.own, whole, whole.formula, source, names).mean(axis=0)
         found = [
             ("added" if term == pair.extra else "reported", *rate) for term, rate in zip(names, rates, strict=True)
         ]
         if pair.extra in names and pair.own[pair.extra].nunique() >= _MANY:
-            curve = _model(pair, f"s({pair.extra})")
-            found.append(("curve", *replicate(_trial, options, pair.own, curve, source, [pair.extra]).mean(axis=0)[0]))
+            whole, curve = _model(pair, f"ns({pair.extra}, df=5)"), f"{pair.formula} + s({pair.extra})"
+            rates = replicate(_trial, options, pair.own, whole, curve, source, [pair.extra]).mean(axis=0)
+            found.append(("curve", *rates[0]))
         everything += found
         yield _row(name, found, "mean")
     yield from (_row(statistic, everything, statistic) for statistic in ("mean", "min", "max", "count"))

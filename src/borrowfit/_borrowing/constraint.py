@@ -1,4 +1,4 @@
-"""The external information as linear equations on a vector of means, and the projection (2.6) onto them."""
+"""The external information as linear equations on a vector of means, and the projection onto them."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,4 +1,4 @@
-"""The estimate that borrows: the slides' saddle point, or Chen and Chen's regression on the gap."""
+"""The estimate that borrows: CML's saddle point, or Chen and Chen's regression on the gap."""
 
 from dataclasses import dataclass
 
@@ -22,7 +22,7 @@ _ONE_ROUND_FROM = 50_000
 
 @dataclass(frozen=True)
 class Estimate(GLMFit):
-    """For ψ. `multipliers` have the slides' sign."""
+    """For ψ. `multipliers` have the sign of Chen's slides."""
 
     multipliers: np.ndarray
 

@@ -1,4 +1,4 @@
-"""The slides' log pseudo-likelihood, with uncertain and unreported external coefficients."""
+"""CML's log pseudo-likelihood, with uncertain and unreported external coefficients."""
 
 from typing import Any, NamedTuple
 

@@ -75,7 +75,7 @@ def model_noise(hessian: np.ndarray, n_parameters: int) -> np.ndarray:
 
 
 def saddle_inverse(hessian: np.ndarray, scaling: Scaling) -> np.ndarray:
-    """H⁻¹. The β block of H⁻¹ `model_noise` H⁻¹ is the slides' (B + C L⁻¹ Cᵀ)⁻¹, but L may be singular."""
+    """H⁻¹. The β block of H⁻¹ `model_noise` H⁻¹ is Chen's (B + C L⁻¹ Cᵀ)⁻¹, but L may be singular."""
     values, vectors = np.linalg.eigh(scaling.axes.T @ hessian @ scaling.axes)
     # Constraints that differ at the start can coincide at the solution.
     kept = np.abs(values) > _NEWTON_RIDGE

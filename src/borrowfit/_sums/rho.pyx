@@ -1,4 +1,4 @@
-"""The integral of f(t) f(scale t + shift) for a piecewise polynomial f: both integrals in (2.10) take this form."""
+"""The integral of f(t) f(scale t + shift) for a piecewise polynomial f: both integrals in ρ(r) take this form."""
 
 from cython.parallel cimport prange
 

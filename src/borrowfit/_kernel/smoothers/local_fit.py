@@ -1,4 +1,4 @@
-"""Local polynomial smoothing of one or more responses, (2.2) at degree 0."""
+"""Local polynomial smoothing of one or more responses; Nadaraya and Watson's at degree 0."""
 
 import functools
 import math

@@ -1,4 +1,4 @@
-"""The two-step method's bandwidths l and b, by cross-validation (2.12)."""
+"""The two-step method's bandwidths l and b, by Dai and Shao's cross-validation (2.12)."""
 
 from collections.abc import Sequence
 from dataclasses import replace

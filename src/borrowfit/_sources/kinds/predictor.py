@@ -1,4 +1,4 @@
-"""A predictor ĥ of E(Y | X), as in (2.17): u = g (μ − ĥ − gᵀθ), where θ is the predictor's error and θ̃ = 0."""
+"""A predictor ĥ of E(Y | X): u = g (μ − ĥ − gᵀθ), where θ is the predictor's error and θ̃ = 0."""
 
 import copy
 from dataclasses import dataclass
