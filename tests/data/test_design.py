@@ -116,3 +116,17 @@ def test_a_plain_array_is_copied_only_on_request():
 def test_covariates_refuse_linear_model_syntax(frame, text, cause):
     with pytest.raises(ValueError, match=cause):
         CovariateSpec.learn(parse_formula(text), as_table(frame))
+
+
+@pytest.mark.parametrize("term", ["rcs(x, 4)", "ridge(x)", "s(x)"])
+@pytest.mark.parametrize("unit", [1e150, 1e-150])
+def test_units_whose_powers_overflow_are_refused(term, unit):
+    with pytest.raises(ValueError, match="Change their units"):
+        DesignSpec.learn(parse_formula(term), as_table({"x": np.arange(30) * unit}))
+
+
+@pytest.mark.filterwarnings("error")
+def test_contrasts_ignore_a_category_that_no_row_has():
+    spec = DesignSpec.learn(parse_formula("C(s, contr.sum)"), as_table({"s": ["a", "b"] * 3}))
+    rows = pd.DataFrame({"s": pd.Categorical(["b", "a"], ["a", "b", "c"])})
+    assert spec.matrix(as_table(rows)).tolist() == [[1, -1], [1, 1]]

@@ -6,7 +6,7 @@ from .covariates import CovariateSpec
 from .design import DesignSpec, offset_of
 from .factors import MAX_INTERACTION, QUOTED, Factor, as_python, call_end, read_factor
 from .formula import MAX_TERMS, Formula, parse_formula
-from .intervals import find_printed_level
+from .intervals import as_level, find_printed_level
 from .known_knots import recorded_splines, with_knots_of_fit, with_knots_of_rows
 from .options import check_choice, column_name, read_count, read_names, read_number
 from .penalised import PenalisedTerm

@@ -13,7 +13,7 @@ from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.parser.types import Factor as FormulaicFactor
 from formulaic.parser.types import Term
 
-from .columns import NO_LEVEL, Column, Labels, as_labels, as_numbers, listing
+from .columns import NO_LEVEL, Column, Labels, as_labels, as_numbers, listing, require_usual_units
 from .expressions import evaluate, require_finite
 from .factors import QUOTED, Factor
 from .identifiers import refuse_contrasts_of_identifier, refuse_identifier
@@ -169,7 +169,7 @@ def learn_spline(factor: Factor, table: Table) -> SplineCoding:
     variable = learn_coding(part, table) if part.tree is None else NumberCoding(part)
     if not isinstance(variable, NumberCoding | BasisCoding) or len(variable.names(False)) != 1:
         raise ValueError(f"{factor.name} needs one column of numbers, which {part.name} is not.")
-    (x,) = variable.columns(table, False)
+    x = require_usual_units(variable.columns(table, False)[0], factor.name)
     with _blaming(factor):
         return SplineCoding(factor, variable, factor.spline.placed(x))
 
@@ -256,6 +256,9 @@ def _frame(factor: Factor, table: Table) -> pd.DataFrame:
     for name, dtype in frame.dtypes.items():
         if dtype.kind in "iu" and dtype.itemsize < 8:  # In a byte, the square of 50 wraps round.
             frame[name] = frame[name].astype(np.int64)
+        elif dtype == "category" and factor.name.startswith((f"C({name},", f"C(`{name}`,")):
+            # formulaic recodes it to the fit's levels, and pandas warns of any other, even if no row has it.
+            frame[name] = frame[name].cat.remove_unused_categories()
     return frame
 
 

@@ -14,7 +14,7 @@ from borrowfit._linalg import consecutive
 from borrowfit._native import stacked
 
 from .coding import Coding, LevelCoding, NumberCoding, learn_coding
-from .columns import listing
+from .columns import listing, require_usual_units
 from .factors import Factor, as_python
 from .formula import Formula, parse_formula
 from .identifiers import refuse_wide_design
@@ -100,7 +100,7 @@ class DesignSpec:
         alone = set(members)
         parts = [(self.codings[p[0][0]], p[0][1]) for p in self.products if len(p) == 1 and p[0][0] in alone]
         return {
-            name: float(np.var(column))
+            name: float(np.var(require_usual_units(column, f"{name}, in ridge(),")))
             for coding, reduced in parts
             for name, column in zip(coding.names(reduced), coding.columns(table, reduced), strict=True)
         }

@@ -24,6 +24,9 @@ from .stata import from_stata
 # Limits on a formula from elsewhere, which bound time and memory.
 MAX_LENGTH = 5000
 MAX_TERMS = 1000
+# formulaic pairs up brackets even inside quotes, where a level such as '[40, 60)' would defeat it.
+_BRACKETS, _MASKS = "()[]{}", "\ue000\ue001\ue002\ue003\ue004\ue005"
+_MASK, _UNMASK = str.maketrans(_BRACKETS, _MASKS), str.maketrans(_MASKS, _BRACKETS)
 
 
 @dataclass(frozen=True)
@@ -194,7 +197,8 @@ def _skeleton(source: str) -> tuple[str, dict[str, Factor]]:
     if max(accumulate((c in "([{") - (c in ")]}") for c in QUOTED.sub("x", source)), default=0) > MAX_DEPTH:
         raise ValueError(f"A formula may nest brackets {MAX_DEPTH} deep.")
     try:
-        tokens = [(token.token, token.kind and token.kind.value) for token in tokenize(source)]
+        masked = QUOTED.sub(lambda quoted: quoted[0].translate(_MASK), source)
+        tokens = [(token.token.translate(_UNMASK), token.kind and token.kind.value) for token in tokenize(masked)]
         tokens = [(_sanitized(t) if kind == "python" and not is_penalised(t) else t, kind) for t, kind in tokens]
     except RecursionError, MemoryError:
         raise ValueError(f"A formula's terms may be nested {MAX_DEPTH} deep. Compute a long one as a column.") from None

@@ -12,10 +12,19 @@ _CONSTRUCTED = re.compile(r"Interval\(([^,]+),([^,]+), closed='(\w+)'\)")
 def find_printed_level(text: Any, levels: tuple[Any, ...]) -> Any:
     """Like `find_level`, but `(40,60]` and `Interval(40, 60, closed='right')` also find the level `(40.0, 60.0]`."""
     level = find_level(text, levels)
-    if level is not NO_LEVEL or (wanted := _interval(text)) is None:
-        return level
+    return _find_interval(text, levels, NO_LEVEL) if level is NO_LEVEL else level
+
+
+def as_level(value: Any, levels: tuple[Any, ...]) -> Any:
+    """The value, or the level that it spells if that is an interval, as those of `pd.cut` are."""
+    return _find_interval(value, levels, value) if isinstance(value, str) else value
+
+
+def _find_interval(text: Any, levels: tuple[Any, ...], otherwise: Any) -> Any:
+    if (wanted := _interval(text)) is None:
+        return otherwise
     found = [level for level in levels if _interval(level) == wanted]
-    return found[0] if len(found) == 1 else NO_LEVEL
+    return found[0] if len(found) == 1 else otherwise
 
 
 def _interval(level: Any) -> tuple[float, float, bool, bool] | None:

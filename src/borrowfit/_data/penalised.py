@@ -14,7 +14,7 @@ from borrowfit._models.smooths import LocalDesign, Splines
 from borrowfit._models.smooths.thin_plate import ThinPlate, distinct_values
 
 from .coding import Coding, LevelCoding, learn_coding, values_of
-from .columns import Labels, as_numbers
+from .columns import Labels, as_numbers, require_usual_units
 from .factors import Factor
 from .table import Table
 
@@ -89,7 +89,7 @@ def learn_smooths(factors: Sequence[Factor], table: Table) -> dict[Factor, Smoot
 
 def _learn_smooth(factor: Factor, by: Coding | None, differences: bool, table: Table) -> SmoothCoding:
     variable, values = factor.parts[0].name, _by_values(by, table)
-    x = _argument(factor, table)
+    x = require_usual_units(_argument(factor, table), factor.name)
     distinct = distinct_values(x)
     if len(distinct) < 3:
         raise ValueError(

@@ -11,6 +11,7 @@ from borrowfit._native import stacked
 
 from .columns import Column, Labels, as_labels, listing
 from .formula import Formula
+from .intervals import as_level
 from .options import read_number
 from .table import Table
 
@@ -75,7 +76,8 @@ def _constant(name: str, value: Any, study: Table, grouping: Collection[str]) ->
         raise ValueError(f"A setting gives {name!r} one value, and not {value!r}. To keep each row's own, omit it.")
     column = study.column(name)
     if isinstance(column, Labels) or name in grouping:
-        if value not in (seen := as_labels(column).observed()):
+        seen = as_labels(column).observed()
+        if (value := as_level(value, seen)) not in seen:
             raise ValueError(f"No row of the study has {name} = {value!r}. Choose among {listing(seen)}.")
         if isinstance(column, Labels):
             return replace(column, codes=np.array([column.levels.index(value)]))
