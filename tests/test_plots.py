@@ -165,7 +165,7 @@ def test_a_large_fit_needs_its_rows_again(monkeypatch):
         (lambda: bf.plots.curve(CML, log=True, reference=0), "positive one"),
         (lambda: bf.plots.forest(CML, ["age", "height"]), "Unknown term 'height'"),
         (lambda: bf.plots.forest(CML, []), "at least one"),
-        (lambda: bf.plots.forest(CML, "age", labels={"waist": "Waist"}), "not drawn"),
+        (lambda: bf.plots.forest(CML, "age", labels={"waist": "Waist"}), "not shown"),
         (lambda: bf.plots.forest(CML, labels=["Age"]), "mapping"),
         (lambda: bf.plots.forest(CML, units={"sex": 2}), "not a quantity"),
         (lambda: bf.plots.forest(CML, units={"age": "per 10 years"}), "a number or a pair"),
@@ -306,3 +306,66 @@ def test_help_gives_every_parameter_and_an_example_that_runs(name):
     assert set(", ".join(listed).split(", ")) == set(inspect.signature(function).parameters)
     (example,) = doctest.DocTestFinder().find(function)
     assert doctest.DebugRunner().run(example).attempted > 1
+
+
+def test_a_forest_and_its_table_share_one_number_of_decimals():
+    ax, table = bf.plots.forest(CML, exponentiate=True), CML.table(exponentiate=True)
+    assert table.columns.tolist() == ["OR (95% CI)", "p", "OR (95% CI), study alone"]
+    assert [text.get_text() for text in ax.texts] == [*table.iloc[:, 0], *table.iloc[:, 2]]
+    assert {len(digits) for text in ax.texts for digits in re.findall(r"\.(\d+)", text.get_text())} == {2}
+    age = CML.contrast({"age": 10})
+    assert CML.table("age", units={"age": 10}, decimals=4).iloc[
+        0, 0
+    ] == "{estimate:.4f} ({lower:.4f}, {upper:.4f})".format(**age)
+
+
+def test_labels_reach_interactions_and_other_contrasts():
+    model = bf.CMLRegressor("sbp ~ sex * age + C(smoker, contr.sum) + log(`my lead`)")
+    table = model.fit(STUDY.rename(columns={"lead": "my lead"})).table(
+        labels={"sex": "Sex", "age": "Age", "smoker": "Smoker"}
+    )
+    assert table.index.tolist() == [
+        "Sex: male vs female", "Age", "Smoker: 0 vs the average", "log(my lead)", "Sex: male vs female × Age",
+    ]  # fmt: skip
+
+
+def test_a_curve_names_the_event_and_only_the_covariates_that_matter():
+    rows = STUDY.assign(status=STUDY.diabetes.map({0: "well", 1: "ill"}))
+    model = bf.CMLRegressor("status ~ age * sex + waist", family="binomial", event="ill").fit(rows)
+    assert bf.plots.curve(model, "age").get_ylabel() == "risk of status = ill"
+    for scale in ("odds-ratio", "ratio"):
+        title = bf.plots.curve(model, "age", reference=50, scale=scale).get_title()
+        assert ("sex" in title, "waist" in title) == (True, scale == "ratio")
+
+
+def test_an_interval_is_named_by_its_text():
+    rows = STUDY.assign(band=pd.cut(STUDY.age, [0, 40, 60, 99], right=False))
+    model = bf.CMLRegressor("sbp ~ C(band, contr.treatment(base='[40, 60)'))").fit(rows)
+    assert model.effect({"band": "[60, 99)"}, {"band": "[40,60)"})["estimate"] == pytest.approx(model.params_.iloc[2])
+    drawn = bf.plots.curve(model, "band", reference="[40, 60)").lines[0].get_ydata()
+    assert_allclose(drawn, [model.params_.iloc[1], 0, model.params_.iloc[2]], atol=1e-9)
+
+
+def test_a_pool_has_curves():
+    frames = [STUDY.assign(age=STUDY.age + np.random.default_rng(seed).normal(0, 5, 200)) for seed in (0, 1)]
+    pools = [
+        bf.pool(bf.CMLRegressor("sbp ~ age", external=each).fit(frame) for frame in frames) for each in (LINE, None)
+    ]
+    ax = bf.plots.curve(pools[0])
+    for pool, line, band in zip(pools, ax.lines, ax.collections, strict=False):
+        expected = pool.predict_ci({"age": line.get_xdata()})[["estimate", "lower", "upper"]]
+        assert_allclose(np.column_stack([line.get_ydata(), limits_of(band)]), expected)
+    with pytest.raises(TypeError, match="pass one of its fits"):
+        bf.plots.compatibility(pools[0])
+
+
+def test_a_pool_s_hazard_ratios_follow_each_imputation_s_own_spline():
+    frames = [STUDY.assign(age=STUDY.age + np.random.default_rng(seed).normal(0, 5, 200)) for seed in (0, 1)]
+    fits = [bf.CoxRegressor("Surv(hdl, diabetes) ~ s(age) + bmi").fit(frame) for frame in frames]
+    ax = bf.plots.curve(pool := bf.pool(fits), "age", reference=50)
+    ages, ratios = ax.lines[0].get_data()
+    logs = np.mean([fit.predict({"age": [50, *ages], "bmi": [25] * (len(ages) + 1)}) for fit in fits], axis=0)
+    assert_allclose(np.log(ratios), logs[1:] - logs[0], atol=1e-9)
+    ax = bf.plots.curve(pool, "bmi", reference=25)
+    expected = pool.contrast({"bmi": ax.lines[0].get_xdata()[-1] - 25}, exponentiate=True)
+    assert_allclose(limits_of(ax.collections[0])[-1], expected[["lower", "upper"]])

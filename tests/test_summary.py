@@ -10,7 +10,7 @@ import pytest
 from followed import followed
 
 import borrowfit as bf
-from borrowfit._printing import decimals_for, rounded
+from borrowfit._printing import decimals_for, rounded, with_intervals
 
 LONG = "self-reported <b>race</b> & ethnicity, as it was recorded at the first visit to the clinic, in $ and $"
 PEOPLE = bf.datasets.load_nhanes().rename(columns={"race": LONG})
@@ -92,3 +92,20 @@ def test_it_stays_a_frame():
 )
 def test_rounding_follows_the_interval(estimate, lower, printed):
     assert " ".join(rounded(value, decimals_for(estimate, lower)) for value in (estimate, lower)) == printed
+
+
+def test_a_source_prints_within_80_columns():
+    source = bf.External.from_data(f"diabetes ~ age + `{LONG}`", PEOPLE, family="binomial", name=LONG)
+    assert max(map(len, repr(source).splitlines())) <= 80
+    assert all("".join(name.split()) in "".join(repr(source).split()) for name in source.coef.index)
+
+
+def test_a_spline_is_tested_as_a_whole():
+    model = logistic("rcs(age, 4) + sex")
+    assert f"rcs(age, 4), tested together: p = {model.wald_test('rcs(age, 4)').pvalue:.2g}" in repr(model.summary())
+
+
+def test_a_column_of_intervals_keeps_each_limit_apart_from_its_estimate():
+    rows = [(1.5, 0.9, 2.4), (1.1054, 1.099, 1.1118), (1 + 3e-9, 1 + 1e-9, 1 + 5e-9), (np.nan,) * 3]
+    texts = with_intervals(rows, ratios=True)
+    assert (*texts[:2], texts[3]) == ("1.500 (0.900, 2.400)", "1.105 (1.099, 1.112)", "")

@@ -1,6 +1,7 @@
 """Numbers rounded for a reader, and tables of them as text or HTML."""
 
 import textwrap
+from collections.abc import Sequence
 from html import escape
 from itertools import groupby
 from math import floor, isfinite, log10
@@ -8,6 +9,7 @@ from typing import NamedTuple
 
 _WIDTH = 80
 _MOST_DECIMALS = 5
+_MOST_SHARED_DECIMALS = 4
 _MOST_TEXT = 24  # characters in a line of a column of words
 
 
@@ -32,6 +34,40 @@ def rounded(value: float, decimals: int) -> str:
         return f"{value:.2e}"
     # A limit that is not quite zero keeps its side of zero.
     return text if float(text) or not value else f"{value:.1g}"
+
+
+def with_intervals(rows: Sequence[Sequence[float]], ratios: bool, decimals: int | None = None) -> list[str]:
+    """Each estimate and its limits, as "1.48 (0.90, 2.43)". All have the same decimals, but for any of extreme size."""
+    needs = [(_ratio_decimals if ratios else decimals_for)(estimate, lower) for estimate, lower, _ in rows]
+    shared = max((need for need in needs if need <= _MOST_SHARED_DECIMALS), default=0)
+
+    def text(row: Sequence[float], need: int) -> str:
+        if decimals is not None:
+            return "{} ({}, {})".format(*(f"{value:.{decimals}f}" for value in row))
+        places = max(need, shared) if max(map(abs, row)) < 1000 else decimals_for(*row[:2])
+        return "{} ({}, {})".format(*(rounded(value, places) for value in row))
+
+    return [text(row, need) if all(map(isfinite, row)) else "" for row, need in zip(rows, needs, strict=True)]
+
+
+def _ratio_decimals(estimate: float, lower: float) -> int:
+    """Two, as journals print them, unless the limit would then round to the estimate."""
+    return max(2, -floor(log10(margin))) if 0 < (margin := estimate - lower) < 1 else 2
+
+
+def as_pvalue(value: float) -> str:
+    return "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def as_call(name: str, arguments: list[str], names: list[str], columns: list[Column], notes: list[str]) -> str:
+    """`name(arguments)`, broken between arguments where it can be, above a table."""
+    lines = [f"{name}("]
+    for argument in [f"{each}, " for each in arguments[:-1]] + [f"{arguments[-1]})"]:
+        if len(lines[-1] + argument.rstrip()) > _WIDTH and not lines[-1].endswith("("):
+            lines.append("  ")
+        lines[-1] += argument
+    head, foot = ([part for line in block for part in _wrapped(line)] for block in (lines, notes))
+    return "\n".join(line.rstrip() for line in (*head, *_table(names, columns), *foot))
 
 
 def as_text(title: str, names: list[str], columns: list[Column], notes: list[str]) -> str:

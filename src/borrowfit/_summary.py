@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from ._printing import Column, as_html, as_text, decimals_for, rounded
+from ._printing import Column, as_html, as_pvalue, as_text, decimals_for, rounded
 
 _ESTIMATES = ("estimate", "lower", "upper")
 _FORMATS = {"z": ".2f", "df": ".1f", "fmi": ".2f", "variance_ratio": ".2f", "borrowed": ".0%"}
@@ -88,5 +88,5 @@ def _cell(row: Mapping[Any, Any], name: str) -> str:
     if name.removeprefix("internal_") in _ESTIMATES:
         return rounded(value, decimals_for(row["estimate"], row["lower"]))
     if name == "pvalue":
-        return "<0.001" if value < 0.001 else f"{value:.3f}"
+        return as_pvalue(value)
     return format(value, _FORMATS.get(name, ".3g") if abs(value) < 1000 else ".3g")

@@ -32,7 +32,7 @@ def check(source, formula, se, rows=ROWS):
     assert source.formula == formula
     np.testing.assert_allclose(np.sort(source.coef), np.sort(own.coef), atol=1e-4)
     np.testing.assert_allclose(source.se, se)
-    assert f"n={len(rows)}, events={rows.dead.sum()}, follow_up={rows.time.max():g}" in repr(source)
+    assert f"n={len(rows)}, events={rows.dead.sum()}, follow_up={rows.time.max():g}" in " ".join(repr(source).split())
     assert bf.External.from_json(source.to_json()) == source
     bf.CoxRegressor(formula, external=source).fit(STUDY)
 

@@ -8,6 +8,8 @@ import pandas as pd
 from borrowfit._borrowing import Binding, ConflictPolicy, Gaps, Shift, prediction_columns, source_variables
 from borrowfit._estimator import Estimator
 
+_MOST_LISTED = 6  # shares in a summary's note
+
 
 class Borrower(Estimator):
     """A subclass stores `external`, `overlap`, `on_conflict` and `conflict_level` among its parameters."""
@@ -60,6 +62,9 @@ class Borrower(Estimator):
     def _trust_note(self, source: str, shares: dict[str, float]) -> str:
         released = {term for name, term in self.released_ if name == source}
         terms = ", ".join(f"{term} ({'released' if term in released else f'{x:.0%}'})" for term, x in shares.items())
+        least, most = f"{min(shares.values()):.0%}", f"{max(shares.values()):.0%}"
+        if len(shares) > _MOST_LISTED and not released:
+            terms = f"{least if least == most else f'{least} to {most}'} for its {len(shares)} values; see borrowed_"
         if released == set(shares):
             trust = "was set aside"
         elif source in self._doubted:

@@ -8,11 +8,13 @@ import pandas as pd
 
 from borrowfit._data import DesignSpec, read_names, read_number
 from borrowfit._estimator import interval_quantile
+from borrowfit._printing import as_pvalue
 from borrowfit._summary import Summary, coefficient_layout, size_note
 from borrowfit._wald import WaldTest
 
 from .borrower import Borrower
 from .coefficients import Coefficients, standard_errors, wald_columns
+from .labelled import Labelled, is_curve
 
 
 class Reports(ABC):
@@ -95,11 +97,11 @@ class Reports(ABC):
             columns["variance_ratio"] = (columns["se"] / alone["se"]) ** 2
         columns |= {"internal_lower": alone["lower"], "internal_upper": alone["upper"]}
         notes, further = self._notes(), self._further_columns()
-        ratio = "".join(word[0] for word in self._ratio_name().upper().split())
+        ratio = self._ratio_letters()
         shown = coefficient_layout(level, ratio if exponentiate else "estimate", self.borrowed_ is not None, [*further])
         if withheld := [term for term in self._withheld if term not in self._basis_columns]:
             notes.append(self._why_withheld(withheld))
-        notes += filter(None, [self._freedom_note()])
+        notes += filter(None, [*self._curve_notes(), self._freedom_note()])
         if exponentiate:
             notes.append(f"{ratio} is the {self._ratio_name()}. Standard errors are on the log scale.")
         columns |= further
@@ -108,6 +110,72 @@ class Reports(ABC):
         notes.append("edf is the effective degrees of freedom of a whole term, and its pvalue tests for no effect.")
         table = self._with_shrunk_rows(pd.DataFrame(columns, self.params_.index))
         return Summary.of({name: table[name].to_numpy() for name in table.columns}, table.index, notes, shown)
+
+    def table(
+        self,
+        terms: str | Sequence[str] | None = None,
+        *,
+        labels: Mapping[str, str] | None = None,
+        units: Mapping[str, float | tuple[float, str]] | None = None,
+        exponentiate: bool = False,
+        level: float = 0.95,
+        intercept: bool = False,
+        internal: bool = True,
+        decimals: int | None = None,
+    ) -> pd.DataFrame:
+        """Return the rows of a forest plot as a table of text for a paper, with cells such as "1.48 (0.90, 2.43)".
+
+        Parameters
+        ----------
+        terms : str or list of str
+            Those to show, in this order. A factor's name stands for all its levels. By default all but the columns of
+            splines and polynomials.
+        labels : mapping
+            Text in place of a term's or a factor's name, as in ``{"sbp": "Systolic pressure"}``.
+        units : mapping
+            The change in a term that its estimate is for: ``{"age": 10}``, or ``{"age": (10, "years")}``.
+        exponentiate : bool
+            Give odds, risk, rate or hazard ratios.
+        level : float
+            Of the intervals.
+        intercept, internal : bool
+            Whether to show the intercept, and a column for the study alone.
+        decimals : int
+            By default, as few as suit all the rows.
+
+        Examples
+        --------
+        >>> import borrowfit as bf
+        >>> model = bf.CMLRegressor("diabetes ~ age + sex", family="binomial").fit(bf.datasets.load_nhanes())
+        >>> table = model.table(labels={"sex": "Sex"}, units={"age": (10, "years")}, exponentiate=True)
+        """
+        shown = Labelled.of(
+            self,
+            terms,
+            labels=labels,
+            units=units,
+            exponentiate=exponentiate,
+            level=level,
+            intercept=intercept,
+            internal=internal,
+            decimals=decimals,
+        )
+        header = f"{self._ratio_letters() if exponentiate else 'Estimate'} ({100 * level:g}% CI)"
+        columns = {header: shown.texts[0], "p": [as_pvalue(p) if np.isfinite(p) else "" for p in shown.pvalues]}
+        return pd.DataFrame(columns | {f"{header}, study alone": texts for texts in shown.texts[1:]}, shown.names)
+
+    def _ratio_letters(self) -> str:
+        return "".join(word[0] for word in self._ratio_name().upper().split())
+
+    def _curve_notes(self) -> list[str]:
+        """A test of each spline or polynomial with all its interactions, since no row of the table says much."""
+        design, fit, notes = self._design, self._coefficients, []
+        for factor in (factor for factor in design.codings if is_curve(design, factor)):
+            at = fit.positions([name for p, names in design.terms.items() if factor in dict(p) for name in names])
+            if len(at) > 1 and not fit.untestable(at):
+                test = fit.test(at)
+                notes.append(f"The {len(at)} columns with {factor.name}, tested together: p = {test.pvalue:.2g}.")
+        return notes
 
     @property
     def _basis_columns(self) -> list[str]:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from borrowfit._data import parse_formula, read_number
+from borrowfit._printing import Column, as_call
 from borrowfit._sampling.scheme import Scheme
 
 from .arguments import read_design, read_family, read_mapping
@@ -542,11 +543,12 @@ class External:
         facts += [f"shared={self._study.shared!r}"] * bool(self._study.shared)
         facts += [] if self._study.reference is None else [f"{len(self._study.reference)} reference rows"]
         facts += [] if self._study.subset is None else [f"subset={self._study.subset.text!r}"]
-        people = f"\ncovariates: {', '.join(map(str, self._study.covariates))}" * bool(self._study.covariates)
+        people = [f"covariates: {', '.join(map(str, self._study.covariates))}"] * bool(self._study.covariates)
         table = pd.concat([self.coef, self.se], axis=1)
         if self._study.report.extra.any():
             table["added sd"] = np.sqrt(self._study.report.extra)
-        return f"External({', '.join(facts)})\n{table.to_string()}{people}"
+        columns = [Column("", str(name), cells.to_string(index=False).split(), False) for name, cells in table.items()]
+        return as_call("External", facts, list(table.index), columns, people)
 
 
 def _refuse(options: dict[str, Any], names: tuple[str, ...], reason: str) -> None:

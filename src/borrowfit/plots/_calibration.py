@@ -9,6 +9,7 @@ from borrowfit._estimator import interval_quantile
 from borrowfit._validation import Predictions, observed_by_group, predictions_of
 
 from ._axes import GUIDE, add_legend, axes, finish, plain
+from ._rows import risk_name
 
 _BINS = 60
 _STRIP = 0.1  # Of the range, left below the points for the histogram.
@@ -72,7 +73,9 @@ def calibration(
     colour, shown = points.get_color(), table[["predicted", "observed"] if level is None else table.columns]
     if level is not None:
         ax.vlines(table["predicted"], table["lower"], table["upper"], color=colour, linewidth=1, alpha=0.6)
-    ends = [np.nanmin(shown), np.nanmax(shown), *np.quantile(found.means, [0.005, 0.995])]
+    # Risks are skewed, and room for the highest would squeeze the points into a corner.
+    usual = np.quantile(found.means, [0.025, 0.975], weights=found.weights, method="inverted_cdf")
+    ends = [np.nanmin(shown), np.nanmax(shown), *usual]
     _square(ax, found, ends, is_first)
     counts, edges = np.histogram(found.means, _BINS, np.clip(ax.get_xlim(), *found.scale.bounds), weights=found.weights)
     heights = 0.75 * _STRIP / (1 + _STRIP) * counts / counts.max()
@@ -99,7 +102,5 @@ def _quantity(found: Predictions) -> str:
     if found.time is not None:
         clock = found.sample.formula.times[-1].name if found.sample.formula.times else "time"
         return f"risk by {clock} = {found.time:g}"
-    name, labels = found.sample.response_name, found.sample.labels
-    if found.scale.name != "binomial":
-        return f"mean of {name}"
-    return f"risk of {name}" + (f" = {labels[1]}" if labels and labels[1] not in (1, "yes") else "")
+    name = found.sample.response_name
+    return risk_name(name, found.sample.labels) if found.scale.name == "binomial" else f"mean of {name}"

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from borrowfit._estimator import interval_quantile
+from borrowfit._results.labelled import single_terms
 
 from ._axes import GUIDE, add_legend, axes, finish, name_rows, settle, use_log
 from ._bands import BAND, BORROWING, Band, draw_curves, key_alone
-from ._forest import single_terms
 from ._rows import FittedRows, freedom_of, is_cox, require_fit, sources_of
 from ._target import Target
 
@@ -211,5 +211,5 @@ def sensitivity(
     if target is None:
         name = f"log hazard ratio of {term}" if is_cox(model) else f"coefficient of {term}"
     else:
-        name = target.name if is_cox(model) else f"mean of {target.name}"
+        name = target.name if model._predicts_risk() else f"mean of {target.name}"
     return add_legend(finish(ax, "heterogeneity", name, "" if target is None else rows.title(at or {}, [], False)))

@@ -10,7 +10,7 @@ from borrowfit._data import read_number
 
 from ._axes import GUIDE, add_legend, axes, describe, finish, folded, name_columns, plain, points, settle, use_log
 from ._bands import curve_name, draw_curves, draw_dots, key_alone
-from ._rows import FittedRows, settings, sources_of
+from ._rows import FittedRows, fits_of, settings, sources_of
 from ._target import Comparison, Target
 
 _POINTS = 80
@@ -41,7 +41,7 @@ def curve(
 
     Parameters
     ----------
-    model : any fitted borrowfit estimator
+    model : any fitted borrowfit estimator, or a pool of them
     x : str
         By default the first continuous covariate. A factor gets a dot for each level.
     at : mapping
@@ -81,9 +81,14 @@ def curve(
     >>> model = bf.CMLRegressor("sbp ~ age + s(lead)").fit(people)
     >>> ax = bf.plots.curve(model, "lead", reference=0.5, log=True)
     """
-    rows = FittedRows(model, data)
-    (x,), at = rows.choose((x,)), dict(at or {})
-    rows.require(list(at))
+    first, *others = fits_of(model)
+    if others and data is not None:
+        raise ValueError("A pool is drawn from the rows that its fits keep. Remove data.")
+    if others and average and reference is None:
+        raise ValueError("A pool's average is drawn against a reference value. Add reference=, or remove average.")
+    rows = FittedRows(first, data)
+    (x,), at = rows.choose((x,)), rows.read_at(at)
+    reference = rows.level(x, reference)
     _refuse_fixed(at, x)
     categorical = rows.is_categorical(x)
     _check_log(rows, x, log, reference)
@@ -95,8 +100,8 @@ def curve(
     values = rows.values(x, _COSTLY_POINTS if average or reference is not None else _POINTS, log)
     if reference is not None and not categorical:
         values = np.union1d(values, [reference])
-    level = level if model._has_intervals() else None
-    fits, curves = (model, target.alone() if internal else None), settings(at)
+    level = level if first._has_intervals() else None
+    fits, curves = (model, target.alone(model) if internal else None), settings(at)
     bands = [
         [None if fit is None else target.along(fit, x, values, fixed, average, level) for fit in fits]
         for fixed, _ in curves
@@ -104,7 +109,7 @@ def curve(
 
     ax, room = axes(ax), min(0.7 / len(curves), 0.25)
     for i, ((_, varied), (fit, alone)) in enumerate(zip(curves, bands, strict=True)):
-        name = curve_name(label, describe(varied), bool(sources_of(model)))
+        name = curve_name(label, describe(varied), bool(sources_of(first)))
         assert fit is not None
         if categorical:
             apart = 0 if alone is None else 0.4 * room
@@ -114,7 +119,7 @@ def curve(
             draw_curves(ax, values, name, fit, alone, bool(varied))
     if fits[1] is not None:
         key_alone(ax, categorical)
-    title = rows.title(at, [x], average)
+    title = rows.title(at, [x, *target.cancelling], average)
     if isinstance(target, Comparison):
         ax.axhline(int(target.scale != "difference"), **GUIDE)
         title = "; ".join(filter(None, [f"against {describe({x: reference})}", title]))

@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from borrowfit._borrowing import as_sources
-from borrowfit._data import as_table
+from borrowfit._data import as_level, as_table
 from borrowfit._errors import BandwidthWarning, ConflictWarning
 from borrowfit._estimator import Estimator, KeptRows
 from borrowfit._sources.external import External
@@ -63,6 +63,17 @@ class FittedRows:
         ends = dense[0], dense[-1], count // 2
         return np.union1d(dense, np.geomspace(*ends) if log else np.linspace(*ends))
 
+    def level(self, name: str, value: Any) -> Any:
+        """The value, or each of several, with the text of an interval read as that level."""
+        if not self.is_categorical(name):
+            return value
+        levels = tuple(self.values(name, 0))
+        return [as_level(each, levels) for each in value] if np.ndim(value) else as_level(value, levels)
+
+    def read_at(self, at: Mapping[str, Any] | None) -> dict[str, Any]:
+        self.require(list(at := dict(at or {})))
+        return {name: self.level(name, value) for name, value in at.items()}
+
     def _quantile(self, column: pd.Series, share: float) -> float:
         if self.weights is None:
             return column.quantile(share)
@@ -97,15 +108,15 @@ class FittedRows:
 
     def typical(self, at: Mapping[str, Any] | None) -> dict[str, Any]:
         """Each covariate's median or commonest level, unless `at` gives it."""
-        self.require(list(at or ()))
-        if several := [name for name, value in (at or {}).items() if np.ndim(value)]:
+        at = self.read_at(at)
+        if several := [name for name, value in at.items() if np.ndim(value)]:
             raise ValueError(f"at must give one value for {several[0]!r}. Only curve and survival take a list.")
         usual = {
             name: self._totals(column).idxmax() if self.is_categorical(name) else self._quantile(column, 0.5)
             for name, column in self.covariates.items()
         }
         # The commonest levels of two columns need not make a stratum together.
-        return usual | self.strata(at or {})[0] | dict(at or {})
+        return usual | self.strata(at)[0] | at
 
     def person(self, at: Mapping[str, Any] | None) -> pd.DataFrame:
         """One row with the typical values, to predict from even if the model has no covariate."""
@@ -175,11 +186,25 @@ def settings(at: Mapping[str, Any]) -> list[tuple[dict[str, Any], dict[str, Any]
     return [(fixed, {name: fixed[name] for name in fixed if len(choices[name]) > 1}) for fixed in combinations]
 
 
+def fits_of(model: Any) -> Sequence[Any]:
+    """Those in a pool, or else the model itself."""
+    return model._fits if hasattr(model, "n_imputations_") else [model]
+
+
+def risk_name(response: str, labels: tuple[Any, ...] | None) -> str:
+    """With the event's label, unless that goes without saying."""
+    if not labels or labels[1] == 1 or str(labels[1]).casefold() in ("yes", response.casefold()):
+        return f"risk of {response}"
+    return f"risk of {response} = {labels[1]}"
+
+
 def is_cox(model: Any) -> bool:
     return hasattr(model, "predict_risk")
 
 
 def require_fit(model: Any, attribute: str = "fit", kind: str = "") -> None:
+    if fits_of(model)[0] is not model:
+        raise TypeError("A pool can be drawn by curve and forest. For this plot, pass one of its fits.")
     if not isinstance(model, Estimator):
         raise TypeError(
             f"Pass a fitted borrowfit regressor, not {type(model).__name__}. For a search, its best_estimator_."

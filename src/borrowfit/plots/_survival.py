@@ -74,8 +74,8 @@ def survival(
     >>> ax = bf.plots.survival(model, at={"age": [50, 65]}, risk=True)
     """
     require_fit(model, "predict_risk", "a CoxRegressor. For other models, use curve")
-    rows, at = FittedRows(model, data), dict(at or {})
-    rows.require(list(at))
+    rows = FittedRows(model, data)
+    at = rows.read_at(at)
     if by is not None and not average:
         raise ValueError("by splits the rows that average=True averages over. Add that, or list the values in at=.")
     split = [] if by is None else list(read_names(by, "by"))

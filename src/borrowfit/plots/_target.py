@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from borrowfit._data import as_table, check_choice, read_number
+from borrowfit._data import Table, as_table, check_choice, read_number
+from borrowfit._results.coefficients import Coefficients, quantiles
 
 from ._bands import Band, band_of_averages
-from ._rows import FittedRows, is_cox, sources_of
+from ._rows import FittedRows, fits_of, is_cox, risk_name, sources_of
 
-_SCALES = {"difference": "difference in", "ratio": "ratio of", "odds-ratio": "odds ratio of"}
+_LINKS = {"difference": "identity", "ratio": "log", "odds-ratio": "logit"}  # on which each scale is a difference
 
 
 class Target:
@@ -24,7 +25,8 @@ class Target:
         if time is not None and not is_cox(rows.model):
             raise ValueError("time applies only to a CoxRegressor. Remove it.")
         self.time = None if time is None else read_number(time, "time", low=0)
-        self.name = rows.response if time is None else f"risk by {rows.clock} = {self.time:g}"
+        self.name = _mean_name(rows) if time is None else f"risk by {rows.clock} = {self.time:g}"
+        self.cancelling: list[str] = []  # The covariates whose values do not matter to the picture.
         self.rows, self.since = rows, None
         if self.time is not None and (times := rows.model._study.fit.times).begins_after(0, self.time):
             if self.time <= times.first_entry:
@@ -35,17 +37,22 @@ class Target:
     def estimates(self, model: Any, X: pd.DataFrame) -> np.ndarray:
         return model._means(X) if self.time is None else 1 - model.predict_survival(X, self.time).to_numpy()[:, 0]
 
-    def alone(self) -> Any:
-        return self.rows.alone()
+    def alone(self, model: Any) -> Any:
+        if model is self.rows.model:
+            return self.rows.alone()
+        fits = [FittedRows(fit, None).alone() for fit in fits_of(model)]
+        return None if fits[0] is None else type(model)(fits)
 
     def band(self, model: Any, X: pd.DataFrame, level: float | None) -> Band:
-        if level is None:
+        is_pool = len(fits_of(model)) > 1
+        if level is None and not is_pool:
             return Band(self.estimates(model, X))
         if self.time is None:
-            limits = model.predict_ci(X, level)
+            limits = model.predict_ci(X, 0.95 if level is None else level)
         else:
-            limits = model.predict_risk(X, self.time, level, since=self.since)
-        return Band(self.estimates(model, X), limits["lower"].to_numpy(), limits["upper"].to_numpy())
+            limits = model.predict_risk(X, self.time, 0.95 if level is None else level, since=self.since)
+        centre = limits["estimate"].to_numpy() if is_pool else self.estimates(model, X)
+        return Band(centre) if level is None else Band(centre, *limits[["lower", "upper"]].to_numpy().T)
 
     def along(self, model: Any, x: str, values: np.ndarray, fixed: dict, average: bool, level: float | None) -> Band:
         """At these values of `x`, for a typical person or on average over the rows."""
@@ -72,7 +79,7 @@ class Comparison:
             raise ValueError(f"reference must be a level of {x!r}. Choose among {rows.values(x, 0).tolist()}.")
         of_hazards = is_cox(model) and time is None
         self.scale = scale or ("ratio" if of_hazards else "difference")
-        check_choice(self.scale, "scale", tuple(_SCALES))
+        check_choice(self.scale, "scale", tuple(_LINKS))
         if of_hazards and (average or self.scale != "ratio"):
             raise ValueError("Without time=, a Cox model compares one person's hazards, by their ratio. Pass time=.")
         # A case-control sample has odds ratios even where it has no risks.
@@ -81,10 +88,12 @@ class Comparison:
         if by_terms and x in (*others, *model._predict_columns()):
             raise ValueError(f"{x!r} is an offset or a stratum, which has no coefficient. Choose another covariate.")
         self.target = None if by_terms else Target(rows, time)
-        mean = rows.response if self.target is None else self.target.name
-        if self.scale != "odds-ratio" and model._predicts_risk() and not is_cox(model):
-            mean = f"risk of {mean}"
-        self.name = "hazard ratio" if of_hazards else f"{_SCALES[self.scale]} {mean}"
+        mean = _mean_name(rows) if self.target is None else self.target.name
+        self.name = "hazard ratio" if of_hazards else _comparison_name(self.scale, mean, model._predicts_risk())
+        self.cancelling = []
+        if by_terms or (hasattr(model, "_family") and model._family.link.name == _LINKS[self.scale]):
+            joined = {name for names in model._design.variables if x in names for name in names}
+            self.cancelling = [name for name in rows.names if name not in joined]
 
     def along(self, model: Any, x: str, values: np.ndarray, fixed: dict, average: bool, level: float | None) -> Band:
         if self.target is None:
@@ -95,23 +104,47 @@ class Comparison:
         found = pd.DataFrame(model.effect(fixed | {x: value}, base, self.scale, data, **options) for value in values)
         return Band(*found[["estimate", "lower", "upper"][: 1 if level is None else 3]].to_numpy().T)
 
-    def alone(self) -> Any:
+    def alone(self, model: Any) -> Any:
         """Ratios by terms need only the coefficients, and so no second fit."""
-        if self.target is not None or not sources_of(self.rows.model):
-            return self.rows.alone()
-        model: Any = copy.copy(self.rows.model)
-        model._coefficients = model._internal
-        return model
+        if self.target is not None:
+            return self.target.alone(model)
+        if not sources_of(self.rows.model):
+            return None
+        fits = [copy.copy(fit) for fit in fits_of(model)]
+        for fit in fits:
+            fit._coefficients = fit._internal
+        return fits[0] if len(fits) == 1 else type(model)(fits)
 
     def _ratios(self, model: Any, x: str, values: np.ndarray, fixed: dict, level: float | None) -> Band:
-        design, fit = model._design, model._coefficients
-        people = pd.DataFrame(self.rows.typical(fixed) | {x: [self.reference, *values]})
-        matrix = design.matrix(as_table(people))
-        changes = matrix[1:] - matrix[0]
-        if withheld := fit.untestable(np.flatnonzero(changes.any(axis=0)).tolist()):
-            raise ValueError(model._why_withheld(withheld))
-        estimate = changes @ fit.to_terms @ fit.coef
+        model._check_ratios()
+        people = as_table(pd.DataFrame(self.rows.typical(fixed) | {x: [self.reference, *values]}))
+        # Each imputation has its own spline columns, so it is the points of the curves that are pooled.
+        logs, *others = (_log_ratios(fit, people) for fit in fits_of(model))
+        logs = model._coefficients.of([logs, *others], logs.withheld) if others else logs
+        estimate, points = logs.to_terms @ logs.coef, np.eye(len(values))
         if level is None:
             return Band(np.exp(estimate))
-        margin = model._quantile(level, exponentiate=True) * fit.errors_of(changes)
+        margin = quantiles(level, logs.freedom_of(points)) * logs.errors_of(points)
         return Band(*np.exp(np.clip([estimate, estimate - margin, estimate + margin], -300, 300)))
+
+
+def _log_ratios(model: Any, people: Table) -> Coefficients:
+    """Of each person but the first, against the first, with their own variances only."""
+    fit, matrix = model._coefficients, model._design.matrix(people)
+    changes, count = matrix[1:] - matrix[0], len(people) - 1
+    if withheld := fit.untestable(np.flatnonzero(changes.any(axis=0)).tolist()):
+        raise ValueError(model._why_withheld(withheld))
+    estimate, cov = changes @ fit.to_terms @ fit.coef, np.diag(fit.errors_of(changes) ** 2)
+    return Coefficients(("",) * count, np.eye(count), estimate, cov, np.zeros(count, bool), fit.freedom)
+
+
+def _mean_name(rows: FittedRows) -> str:
+    model: Any = rows.model
+    return risk_name(rows.response, model.response_labels_) if model._predicts_risk() else rows.response
+
+
+def _comparison_name(scale: str, mean: str, of_risks: bool) -> str:
+    if of_risks:
+        kind = "odds ratio" if scale == "odds-ratio" else f"risk {scale}"
+        return mean.replace("risk", kind, 1)
+    return f"difference in {mean}" if scale == "difference" else f"ratio of {mean}"
