@@ -16,6 +16,7 @@ import borrowfit as bf
 from borrowfit._models.cox import Times, concordance, concordance_by_row
 from borrowfit._validation import predictions_of
 from borrowfit._validation.censoring import Status
+from borrowfit._validation.comparison import differences
 from borrowfit._validation.folds import _deal
 from borrowfit._validation.shared import SharedPeople
 
@@ -232,3 +233,48 @@ def test_the_plot_of_times_has_kaplan_and_meiers_risk():
     assert_allclose(ax.lines[-1].get_ydata(), 1 - R["survival"][0])
     with pytest.raises(ValueError, match="pass time="):
         bf.plots.calibration(source, PEOPLE)
+
+
+def test_a_difference_agrees_with_delongs_test():
+    """R: pROC::roc.test(roc(diabetes, 0.05 * age + 0.035 * waist), roc(diabetes, age)), which divides by n - 1."""
+    simple = bf.External("diabetes ~ age", {"Intercept": -4.5, "age": 0.05}, family="binomial", n=5000)
+    found = bf.validate(PAPER, PEOPLE, against=simple)
+    assert found.index.tolist() == ["auc", "brier"]
+    assert_allclose(found.loc["auc"], [0.054880, 0.011249, 0.098511], atol=3e-4)
+
+
+def test_differences_are_of_the_measures_as_shown():
+    line = bf.External("sbp ~ age", {"Intercept": 100, "age": 0.5}, n=5000)
+    model = bf.CMLRegressor("sbp ~ age + waist", weights="w", cluster="centre")
+    found, own = bf.validate(model, PEOPLE, against=line), bf.validate(model, PEOPLE)
+    theirs = bf.validate(line, PEOPLE, weights="w", cluster="centre")
+    assert_allclose(found["estimate"], (own - theirs)["estimate"][["rmse", "mae", "r2"]])
+    exact = bf.External("sbp ~ copy", {"Intercept": 1e-9, "copy": 1}, n=5000)
+    paired = bf.validate(line, PEOPLE.assign(copy=PEOPLE.sbp), against=exact).loc["rmse"]
+    assert se_of(paired) == pytest.approx(
+        se_of(bf.validate(line, PEOPLE).loc["rmse"], np.log) * paired["estimate"], 1e-4
+    )
+
+
+def test_a_useless_marker_is_not_found_to_do_harm():
+    """By the folds' own interval, it raises the Brier score."""
+    rows = PEOPLE.assign(noise=np.random.default_rng(3).normal(size=500))
+    models = [bf.CMLRegressor(f"diabetes ~ age{more}", family="binomial") for more in (" + noise", "")]
+    assert differences(*(predictions_of(model, rows, None, {}) for model in models), level=0.95)["brier"][1] > 0
+    found = bf.validate(models[0], rows, against=models[1])
+    assert (found["lower"] < 0).all()
+    assert (found["upper"] > 0).all()
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("diabetes ~ gaps", {"missing": "drop"}, "different rows"),
+        ("smoker ~ age", {}, "different outcomes"),
+        ("diabetes ~ age", {"weights": "w"}, "drawn differently"),
+    ],
+)
+def test_only_predictions_for_the_same_people_are_compared(formula, options, message):
+    first, second = bf.CMLRegressor(formula, **options), bf.CMLRegressor("diabetes ~ age")
+    with pytest.raises(ValueError, match=message):
+        bf.validate(first, PEOPLE.assign(gaps=PEOPLE.age.shift()), against=second, folds=2)

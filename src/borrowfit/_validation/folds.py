@@ -19,6 +19,7 @@ from .shared import SharedPeople
 
 
 def cross_validated(model: Any, rows: KeptRows, time: float | None, folds: int, random_state: Any) -> Predictions:
+    """With one fold, the fit sees every row, and so flatters itself."""
     sample, columns = model._drawn(as_table(rows.frame), rows.y, rows.sample_weight, rows.units, repeated=True)
     check_outcomes(sample, time)
     rows, fold = KeptRows.of(sample, model._scheme(), columns), _deal(sample, folds, random_state)
@@ -29,13 +30,13 @@ def cross_validated(model: Any, rows: KeptRows, time: float | None, folds: int, 
     (means, scores), conflicts = np.zeros((2, len(sample.y))), 0
     for k in range(folds):
         held, fit = fold[complete] == k, clone(model)
-        if sources:
+        if sources and folds > 1:
             fit.set_params(external=[source.without(held) for source in sources])
         try:
             with warnings.catch_warnings():
                 for repeated in (BandwidthWarning, ConflictWarning):
                     warnings.simplefilter("ignore", repeated)
-                fit = fit._fitted_again(rows.take(np.flatnonzero(fold != k)))
+                fit = fit._fitted_again(rows.take(np.flatnonzero(fold != k)) if folds > 1 else rows)
             new = rows.frame.iloc[np.flatnonzero(complete)[held]]
             if relative:
                 scores[held] = _centred_scores(fit, sample.table, held)
@@ -49,7 +50,7 @@ def cross_validated(model: Any, rows: KeptRows, time: float | None, folds: int, 
         conflicts += bool(getattr(fit, "released_", ()))
     if count := np.count_nonzero(~np.isfinite(means)):
         raise ValueError(f"{count} row(s) have no prediction from the other folds. Use a wider bandwidth.")
-    if conflicts:
+    if conflicts and folds > 1:
         finding = f"In {conflicts} of {folds} folds the data rejected some external values, which were set aside."
         warn(f"{finding} Fit the model to all the rows, and see its compatibility_.", ConflictWarning)
     found = Predictions(sample, sample.sampling, means, family=getattr(model, "family", "gaussian"), time=time)

@@ -23,6 +23,12 @@ class Measure(NamedTuple):
     link: str = "identity"  # The scale on which its interval is symmetric.
     shown: Callable[[np.ndarray], np.ndarray] = np.asarray  # A monotone function of it, which is what is reported.
 
+    def as_shown(self) -> Measure:
+        """The reported function of it, as a measure in its own right."""
+        step = 1e-6 * self.estimate or 1e-6
+        here, further = self.shown(self.estimate + np.array([0, step]))
+        return Measure(here, self.moves * (further - here) / step)
+
     def limits(self, sampling: Sampling, level: float) -> np.ndarray:
         """The estimate, and its lower and upper limits. At an end of its range, those are unknown."""
         link, influence = LINKS[self.link], Influence(self.moves[:, None].__getitem__, np.eye(1))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from borrowfit._data import as_table, read_count
@@ -9,7 +10,9 @@ from borrowfit._estimator import Estimator, KeptRows, interval_quantile
 from borrowfit._sampling.scheme import Scheme
 from borrowfit._sources.external import External
 from borrowfit._sources.survival.curves import read_time
+from borrowfit._sources.survival.risk_score import RiskScoreKind
 
+from .comparison import differences, spanning
 from .folds import cross_validated
 from .measures import measures_of
 from .predictions import Predictions
@@ -19,7 +22,13 @@ _OF_MODELS, _OF_SOURCES = ("folds", "random_state"), (*Scheme._fields, "missing"
 
 
 def validate(
-    model_or_source: Any, data: Any = None, *, time: float | None = None, level: float = 0.95, **options: Any
+    model_or_source: Any,
+    data: Any = None,
+    *,
+    against: Any = None,
+    time: float | None = None,
+    level: float = 0.95,
+    **options: Any,
 ) -> pd.DataFrame:
     """Measure how well a model or a published source predicts people whom it has not seen.
 
@@ -30,6 +39,9 @@ def validate(
         of coefficients or predictions is scored as published.
     data : frame
         The rows, with the response. By default, those to which the model was fitted.
+    against : estimator or External, optional
+        Give the differences from its discrimination and error on the same rows, with paired intervals. Beside a model,
+        a source takes that model's weights, clusters and the like.
     time : float, optional
         For the time to an event: also check the predicted risk by this time, allowing for censoring.
     level : float
@@ -58,12 +70,37 @@ def validate(
     [0.8, 0.7, 0.8]
     """
     interval_quantile(level)
-    found = predictions_of(model_or_source, data, time, options)
-    rows = {name: measure.limits(found.sampling, level) for name, measure in measures_of(found).items()}
+    if against is None:
+        found = predictions_of(model_or_source, data, time, options)
+        rows = {name: measure.limits(found.sampling, level) for name, measure in measures_of(found).items()}
+    else:
+        rows = _compared((model_or_source, against), data, time, level, options)
     return pd.DataFrame.from_dict(rows, orient="index", columns=["estimate", "lower", "upper"])
 
 
+def _compared(
+    pair: tuple[Any, Any], data: Any, time: Any, level: float, options: dict[str, Any]
+) -> dict[str, np.ndarray]:
+    if data is None:
+        raise ValueError("against compares two sets of predictions for the same people. Pass those people as data.")
+    for each in pair:
+        if time is None and isinstance(each, External) and isinstance(each._kind, RiskScoreKind):
+            time = each._kind.horizon
+    models = [each for each in pair if isinstance(each, Estimator)]
+    for_source = {name: getattr(models[0], name) for name in _OF_SOURCES} if models else options
+    if models and getattr(models[0], "design", None) == "case-control":
+        for_source["strata"] = None  # They are no survey's.
+    unseen = [predictions_of(each, data, time, for_source if isinstance(each, External) else options) for each in pair]
+    seen = (
+        found if isinstance(each, External) else cross_validated(each, _rows(each, data), found.time, 1, 0)
+        for each, found in zip(pair, unseen, strict=True)
+    )
+    return spanning(differences(*unseen, level=level), differences(*seen, level=level))
+
+
 def predictions_of(subject: Any, data: Any, time: float | None, options: dict[str, Any]) -> Predictions:
+    if hasattr(subject, "n_imputations_"):
+        raise TypeError("A pool cannot be refitted in folds. Validate the model on each imputed frame.")
     if not isinstance(subject, Estimator | External):
         raise TypeError(
             f"Pass a borrowfit model or an External, not {type(subject).__name__}. Any other fitted model can be "
