@@ -174,7 +174,7 @@ class Averaging(Effects, Estimator):
         return Comparison(values[0] - values[1], variance, self._design_freedom(), shift)
 
 
-def margins(shifts: Any, errors: Any, quantile: float) -> np.ndarray:
+def margins(shifts: Any, errors: Any, quantile: Any) -> np.ndarray:
     """From estimates to their lower and upper limits. However far an interval is shifted, it holds its estimate."""
     return np.array([np.minimum(shifts - quantile * errors, 0), np.maximum(shifts + quantile * errors, 0)])
 
