@@ -169,7 +169,8 @@ def test_a_smoothers_covariance_is_that_of_its_dense_weights():
 def test_a_transformers_own_error_is_added():
     model = bf.KernelRegressor("gaussian ~ age + dose", transformer=PCA(1), bandwidth=0.5).fit(ROWS)
     with_error = model.effect({"age": 1}, {"age": -1}).se
-    model._training = None
+    assert pickle.loads(pickle.dumps(model)).effect({"age": 1}, {"age": -1}).se == with_error
+    model._refits = None
     assert with_error > 2 * model.effect({"age": 1}, {"age": -1}).se
 
 

@@ -15,7 +15,7 @@ from sklearn.base import clone
 
 import borrowfit as bf
 
-from .real_pairs import COX_PAIRS, PAIRS, Pair
+from .real_pairs import COX_PAIRS, PAIRS
 from .runner import chosen, print_table, read_options, replicate
 
 _ROWS, _MANY = 400, 20
@@ -24,12 +24,6 @@ _ROWS, _MANY = 400, 20
 def _settings(values: pd.Series) -> list[dict]:
     ends = values.quantile([0.75, 0.25]) if values.nunique() >= _MANY else values.value_counts().index[:2]
     return [{values.name: end} for end in ends.tolist()]
-
-
-def _model(pair: Pair, extra: str) -> Any:
-    formula = f"{pair.formula} + {extra}"
-    model = bf.CoxRegressor(formula) if pair.family == "cox" else bf.CMLRegressor(formula, family=pair.family)
-    return model.fit(pair.own)
 
 
 def _trial(
@@ -49,15 +43,15 @@ def _rows() -> Iterator[dict]:
     options, everything = read_options(__doc__, replicates=200, named=True), []
     for name, load in chosen(PAIRS | COX_PAIRS, options):
         pair = load()
-        source = bf.External.from_data(pair.formula, pair.other, family=pair.family)
+        source = pair.source()
         names = [word for word in f"{pair.formula.partition('~')[2]} {pair.extra}".split() if word in pair.own]
-        whole = _model(pair, pair.extra)
+        whole = pair.model().fit(pair.own)
         rates = replicate(_trial, options, pair.own, whole, whole.formula, source, names).mean(axis=0)
         found = [
             ("added" if term == pair.extra else "reported", *rate) for term, rate in zip(names, rates, strict=True)
         ]
         if pair.extra in names and pair.own[pair.extra].nunique() >= _MANY:
-            whole, curve = _model(pair, f"ns({pair.extra}, df=5)"), f"{pair.formula} + s({pair.extra})"
+            whole, curve = pair.model(f"ns({pair.extra}, df=5)").fit(pair.own), pair.model(f"s({pair.extra})").formula
             rates = replicate(_trial, options, pair.own, whole, curve, source, [pair.extra]).mean(axis=0)
             found.append(("curve", *rates[0]))
         everything += found

@@ -11,8 +11,6 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.stats import gmean
 
-import borrowfit as bf
-
 from .real_pairs import COX_PAIRS, FIRST_FIVE, HELD_OUT, NEXT_SIX, PAIRS
 from .runner import chosen, print_table, read_options, replicate
 
@@ -23,12 +21,10 @@ SETTINGS |= {f"Cox, {name}": options for name, options in SETTINGS.items()}
 @functools.cache
 def prepared(name: str) -> tuple:
     """The population, the model with its source, and the true values of the source's terms."""
-    own, other, formula, extra, family = (PAIRS | COX_PAIRS)[name]()
-    source = bf.External.from_data(formula, other, family=family)
-    formula = f"{formula} + {extra}"
-    model = bf.CoxRegressor(formula) if family == "cox" else bf.CMLRegressor(formula, family=family)
-    truth = model.fit(own).params_[source.coef.index]
-    return own, model.set_params(external=source), truth
+    pair = (PAIRS | COX_PAIRS)[name]()
+    source, model = pair.source(), pair.model()
+    truth = model.fit(pair.own).params_[source.coef.index]
+    return pair.own, model.set_params(external=source), truth
 
 
 def _trial(rng: np.random.Generator, pair: tuple, n: int, options: dict) -> np.ndarray:

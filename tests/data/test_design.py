@@ -6,6 +6,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+import borrowfit as bf
 from borrowfit._data import CovariateSpec, DesignSpec, Formula, as_table, parse_formula
 
 
@@ -123,6 +124,14 @@ def test_covariates_refuse_linear_model_syntax(frame, text, cause):
 def test_units_whose_powers_overflow_are_refused(term, unit):
     with pytest.raises(ValueError, match="Change their units"):
         DesignSpec.learn(parse_formula(term), as_table({"x": np.arange(30) * unit}))
+
+
+@pytest.mark.parametrize("unit", [1e160, 1e-170])
+def test_units_whose_variances_overflow_are_refused(unit):
+    rows = {"x": np.arange(30) * unit, "y": 1 + np.arange(30) * 7 % 11, "dead": np.ones(30)}
+    for model in (bf.CMLRegressor("y ~ x"), bf.CoxRegressor("Surv(y, dead) ~ x")):
+        with pytest.raises(ValueError, match="Change their units"):
+            model.fit(rows)
 
 
 @pytest.mark.filterwarnings("error")

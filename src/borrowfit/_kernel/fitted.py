@@ -18,7 +18,7 @@ from .describe import by_covariate
 from .embedding import Embedding, Training
 from .intervals import undersmooth
 from .intervals.limits import Interval, symmetric, wilson, within
-from .intervals.refits import transformer_errors
+from .intervals.refits import TransformerRefits
 from .layered import LayeredFit
 from .options import read_bandwidths
 from .single import SingleFit
@@ -43,6 +43,8 @@ class FittedKernel(Regressor, Averaging):
         model, trials = fitted.model, fitted.trials
         embedding, heaviest = self._embedding, model.heaviest
         self._fitted, self._model, self.transformer_ = fitted, model, embedding.transformer
+        training = self._training
+        self._refits = None if training is None else TransformerRefits(training, model.space, fitted.refitted)
         if trials is not None and len(model.space) > LARGE_SAMPLE:
             # Beside a search, building the grids costs little, and the first prediction is then as quick as the rest.
             model.predict(model.space.cloud.points[:1])
@@ -191,9 +193,7 @@ class FittedKernel(Regressor, Averaging):
         return self._interval_frame(X, compute)
 
     def _refit_errors(self, table: Table) -> np.ndarray:
-        if self._training is None:
-            return np.zeros((1, 1))
-        return transformer_errors(self._training, self._model.space, self._fitted.refitted, table)
+        return np.zeros((1, 1)) if self._refits is None else self._refits.errors(table)
 
     def _predicts_risk(self) -> bool:
         return self._binary

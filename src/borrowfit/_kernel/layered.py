@@ -1,6 +1,6 @@
 """The default estimator: an additive fit, and kernels for what it leaves."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -80,9 +80,9 @@ class LayeredFit:
         """Of the covariance of `averages`."""
         return self.intervals.freedom
 
-    def refitted(self, space: Space, points: np.ndarray) -> np.ndarray:
-        """The predictions at these points, had the rows lain elsewhere."""
-        return fit_additive(space, self.y, None).predict(points)
+    def refitted(self, space: Space) -> Callable[[np.ndarray], np.ndarray]:
+        """What would predict at given points, had the rows lain elsewhere."""
+        return fit_additive(space, self.y, None).predict
 
     def notes(self, columns: np.ndarray) -> list[str]:
         return []

@@ -1,8 +1,8 @@
 """One smoother, of a response that external information may have made less noisy."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -46,8 +46,11 @@ class SingleFit:
         """Of the covariance of `averages`."""
         return self._averages.freedom
 
-    def refitted(self, space: Space, points: np.ndarray) -> np.ndarray:
-        """The predictions at these points, had the rows lain elsewhere."""
+    def refitted(self, space: Space) -> Callable[[np.ndarray], np.ndarray]:
+        """What would predict at given points, had the rows lain elsewhere."""
+        return partial(self._predicted_in, space)
+
+    def _predicted_in(self, space: Space, points: np.ndarray) -> np.ndarray:
         return LocalFit(space, self.response.y).predict(self.model.heaviest, space.targets(points), self.response.tol)
 
     def notes(self, columns: np.ndarray) -> list[str]:

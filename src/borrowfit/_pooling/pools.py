@@ -141,7 +141,7 @@ class PooledResults(Reports, PooledEffects):
         """Those that only this kind of model has."""
 
     def _freedom_note(self) -> str:
-        return "Tests and intervals use Student's t on df degrees of freedom."
+        return "Tests and intervals use Student's t, with the degrees of freedom in df."
 
     def _further_columns(self) -> dict[str, np.ndarray]:
         fit = self._coefficients
@@ -223,4 +223,5 @@ class PooledKernel(PooledEffects):
 
 
 def _range_of(pvalues: list[float]) -> str:
-    return f"p from {min(pvalues):.2g} to {max(pvalues):.2g} over the imputations"
+    low, high = f"{min(pvalues):.2g}", f"{max(pvalues):.2g}"
+    return f"p = {low} in each imputation" if low == high else f"p from {low} to {high} over the imputations"
