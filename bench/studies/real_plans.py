@@ -1,4 +1,4 @@
-"""The standard errors that `plan` foresees from a real pilot of 300, over the mean of those seen in 100 studies of 1,000.
+"""The standard errors that `plan` foresees from a real pilot of 300, over their mean in 100 studies of 1,000.
 
 The source is of other people. `within 15%` is the share of single plans' terms that are that near. Pairs of figures are
 without the source and with it. Needs the `bench` group.
