@@ -1,14 +1,13 @@
 """A penalised fit of given terms."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
 from borrowfit import _progress
 from borrowfit._borrowing.constraint import weigh
-from borrowfit._models.glm import Family, pieces_of
+from borrowfit._models.glm import pieces_of
 from borrowfit._models.smooths import (
     Penalised,
     Penalties,
@@ -19,10 +18,11 @@ from borrowfit._models.smooths import (
     theta_covariance,
 )
 
+from .likelihood import Approximation, approximation
+from .rows import Rows
 from .terms import Model
 
 _MAX_ROUNDS = 25
-_ROWS_AT_ONCE = 2**17  # which bounds the memory of a round
 _SETTLED = 0.1  # in squared standard errors, of a whole step; what is left after it is of the second order
 _LONGEST_STEP = 4.0  # of any row's linear predictor, on the scale of a logarithm or a logit
 _REML_TOL = 0.02  # of twice a log-likelihood
@@ -33,54 +33,6 @@ _BINARY_SURFACES = 2.5  # off their log penalty: a 0/1 row tells so little that 
 _DOUBTED_ROWS = 15  # over the rows, about the weight of a rougher fit in an interval
 _MIMICKING = 2.0  # the degrees of freedom from which a skewed covariate's term may be a line in disguise
 _LINE_ALONE = (0.0, -7.0, 0.0, 0.0)  # θ of its trend, its line, its curve and the curve's fade
-
-
-class Known(NamedTuple):
-    """What sources tell: Gᵀμ is nearer to Gᵀy − `removed` than the study alone could say."""
-
-    basis: np.ndarray  # G
-    removed: np.ndarray
-    surplus: np.ndarray  # their information along G, over the study's
-    kept: np.ndarray  # what is left of the noise along G has the covariance of this times it
-
-
-@dataclass(frozen=True, eq=False)
-class Rows:
-    points: np.ndarray
-    y: np.ndarray
-    family: Family
-    sampling_weights: np.ndarray | None
-    precision: np.ndarray | None = None  # the variance that the family gives each row, over its own
-    design_effect: float = 1.0  # the rows that are worth one of a simple sample
-    excess: np.ndarray | float = 0.0  # of the responses as given, over `y`
-    known: Known | None = None
-    centre: np.ndarray | float = 0.0  # of the coefficients' prior
-
-    @property
-    def weights(self) -> np.ndarray | None:
-        return self.sampling_weights if self.precision is None else weigh(self.precision, self.sampling_weights)
-
-    @property
-    def spread(self) -> np.ndarray | float:
-        return 1.0 if self.precision is None else 1 / self.precision
-
-    def part(self, some: slice) -> Rows:
-        """Without what is known."""
-        sampling, precision = (v if v is None else v[some] for v in (self.sampling_weights, self.precision))
-        return Rows(self.points[some], self.y[some], self.family, sampling, precision)
-
-    @property
-    def is_linear(self) -> bool:
-        return self.family.name == "gaussian"
-
-
-class Approximation(NamedTuple):
-    """To the likelihood of the rows and of what is known, around some coefficients."""
-
-    quadratic: Quadratic
-    information: np.ndarray  # the study's own
-    slopes: np.ndarray  # (coefficient, direction): how Gᵀμ moves, over its standard error at unit dispersion
-    whiten: np.ndarray  # from Gᵀμ to those directions
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +47,7 @@ class Fit:
     @property
     def variances(self) -> np.ndarray:
         """At unit dispersion."""
-        return _variances(self.rows, self.rows.family.link.mean(self.predictor))
+        return self.rows.variances(self.rows.family.link.mean(self.predictor))
 
     @property
     def residuals(self) -> np.ndarray:
@@ -151,10 +103,6 @@ class Fit:
         return first_order + wider * _DOUBTED_ROWS / (len(rows.y) + 2 * _DOUBTED_ROWS)
 
 
-def _variances(rows: Rows, means: np.ndarray) -> np.ndarray:
-    return np.broadcast_to(1.0, len(means)) if rows.is_linear else np.maximum(rows.family.variance(means), 1e-12)
-
-
 def fit_terms(rows: Rows, model: Model, start: Fit | None = None) -> Fit:
     """Reweighted least squares, with the penalties chosen anew in each round.
 
@@ -169,7 +117,7 @@ def fit_terms(rows: Rows, model: Model, start: Fit | None = None) -> Fit:
     predictor = start.predictor if start and same_rows else model.at(rows.points, coef)
     reused = start.last.information if start and same_rows and start.model is model and rows.is_linear else None
     for _ in range(1 if rows.is_linear else _MAX_ROUNDS):
-        last = _approximation(rows, model, coef, predictor, reused)
+        last = approximation(rows, model, coef, predictor, reused)
         quadratic = last.quadratic
         theta, solution = choose_penalties(*_thinned(rows, model, quadratic), theta, _REML_TOL)
         solution = penalised(quadratic, _sparing(model, solution, len(rows.y)) * rows.design_effect)
@@ -207,60 +155,6 @@ def _thinned(rows: Rows, model: Model, quadratic: Quadratic) -> tuple[Quadratic,
         base -= _BINARY_SURFACES * model.in_surfaces
     penalties = model.penalties._replace(base=base)
     return Quadratic(coef, gradient / effect, information / effect, residual / effect, size and worth), penalties
-
-
-def _approximation(
-    rows: Rows, model: Model, coef: np.ndarray, predictor: np.ndarray, information: np.ndarray | None
-) -> Approximation:
-    """`information` is given where it has not changed."""
-    n, known = len(rows.y), rows.known
-    basis = np.empty((n, 0)) if known is None else known.basis
-    parts = pieces_of(n, _ROWS_AT_ONCE)
-    totals = reduce(
-        _added, (_sums(rows.part(at), model, predictor[at], basis[at], information is None) for at in parts)
-    )
-    information = totals.information if information is None else information
-    size = None if rows.family.name == "binomial" else n
-    quadratic = Quadratic(coef - rows.centre, totals.gradient, information, totals.squares, size)
-    if known is None:
-        return Approximation(quadratic, information, totals.slopes, totals.gram)
-    values, axes = np.linalg.eigh(totals.gram)
-    whiten = axes / np.sqrt(values) @ axes.T
-    slopes, missed = totals.slopes @ whiten, totals.missed @ whiten
-    left = missed - known.removed @ whiten
-    pull = left + known.surplus @ left
-    quadratic = quadratic._replace(
-        gradient=quadratic.gradient + slopes @ (pull - missed),
-        information=information + slopes @ known.surplus @ slopes.T,
-        residual=quadratic.residual + left @ pull - missed @ missed,
-    )
-    return Approximation(quadratic, information, slopes, whiten)
-
-
-class _Sums(NamedTuple):
-    gradient: np.ndarray
-    information: np.ndarray
-    squares: float
-    slopes: np.ndarray  # of Gᵀμ
-    missed: np.ndarray  # Gᵀ(y − μ)
-    gram: np.ndarray  # its covariance at unit dispersion, but for the design's effect
-
-
-def _added(first: _Sums, second: _Sums) -> _Sums:
-    return _Sums._make(first[i] + second[i] for i in range(len(first)))
-
-
-def _sums(rows: Rows, model: Model, predictor: np.ndarray, basis: np.ndarray, with_information: bool) -> _Sums:
-    means = rows.family.link.mean(predictor)
-    residuals, variances, sampled = rows.y - means, _variances(rows, means), weigh(basis, rows.sampling_weights)
-    scores, moved = weigh(residuals, rows.weights), weigh(sampled, variances)
-    values = np.column_stack([scores, moved])
-    if with_information:
-        totals, information = model.sums(rows.points, values, weigh(variances, rows.weights))
-    else:
-        totals, information = model.totals(rows.points, values), np.empty(0)
-    gram = (basis.T * rows.spread) @ moved
-    return _Sums(totals[:, 0], information, scores @ (residuals / variances), totals[:, 1:], residuals @ sampled, gram)
 
 
 def _crowding(model: Model, n: int) -> float:

@@ -13,7 +13,8 @@ from borrowfit._models.glm import gram_of
 from borrowfit._models.influence import Influence
 from borrowfit._models.smooths import Quadratic, penalised
 
-from .fit import Fit, Known, fit_terms
+from .fit import Fit, fit_terms
+from .rows import Known
 
 # The sources' own shape may be the centre of the prior. It is found under this share of the penalty, is tried if it
 # amounts to this many squared standard errors, and must gain this much of twice a log-likelihood.

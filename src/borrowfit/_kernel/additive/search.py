@@ -15,11 +15,12 @@ from borrowfit._models.glm import get_family
 
 from .axes import Axis, Distribution, Warp, level_axis, number_axis
 from .design_effect import allowing_for_design
-from .fit import Fit, Rows, fit_terms, with_lines_tried
+from .fit import Fit, fit_terms, with_lines_tried
 from .known import with_sources
 from .outliers import tamed
 from .pairs import with_pairs
 from .result import Additive
+from .rows import Rows
 from .spread import fit_spread
 from .terms import Model, main_effect
 

@@ -8,7 +8,8 @@ import numpy as np
 from borrowfit._models.glm import get_family
 
 from .axes import Axis
-from .fit import Fit, Rows, fit_terms
+from .fit import Fit, fit_terms
+from .rows import Rows
 from .terms import Model, faint_trend
 
 _EVIDENT = 5.0  # the logarithm of a Bayes factor
