@@ -2,10 +2,9 @@
 
 import functools
 import multiprocessing
-import signal
+import os
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -248,12 +247,12 @@ def test_two_threads_share_a_fitted_model(options, threads):
 
 
 CHILD = """
-import signal, warnings
+import signal, time, warnings
 import numpy as np
 import borrowfit as bf
 
-# A background job inherits an order to ignore the signal.
-signal.signal(signal.SIGINT, signal.default_int_handler)
+# Ctrl-C's handler, on a timer of this process's own work, so that a busy machine changes nothing.
+signal.signal(signal.SIGPROF, signal.default_int_handler)
 warnings.simplefilter("ignore", bf.SlowWarning)
 x = np.random.default_rng(0).normal(size=(300_000, 5))
 y = (x[:, 0] > np.roll(x[:, 1], 1)) * 1.0
@@ -270,29 +269,21 @@ calls = {
 before = model.predict(x[:3])
 for name, call in calls.items():
     try:
-        print(name, flush=True)
+        due = time.process_time() + 0.4
+        signal.setitimer(signal.ITIMER_PROF, 0.4)
         while True:
             call()
     except KeyboardInterrupt:
-        print("stopped", flush=True)
-print(np.allclose(model.predict(x[:3]), before, rtol=0, atol=1e-7))
+        assert time.process_time() - due < 1, name
+assert np.allclose(model.predict(x[:3]), before, rtol=0, atol=1e-7)
 """
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="Windows sends Ctrl-C only to a whole console")
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such timer")
 def test_ctrl_c_lands_within_a_second_and_harms_nothing():
-    with subprocess.Popen([sys.executable, "-c", CHILD], stdout=subprocess.PIPE, text=True) as child:
-        try:
-            for name in ("sum", "predict", "interval", "adaptive", "two-step", "cml"):
-                assert child.stdout.readline().strip() == name
-                time.sleep(0.4)
-                child.send_signal(signal.SIGINT)
-                sent = time.monotonic()
-                assert child.stdout.readline().strip() == "stopped"
-                assert time.monotonic() - sent < 1, name
-            assert child.stdout.readline().strip() == "True"
-        finally:
-            child.kill()
+    one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    child = subprocess.run([sys.executable, "-c", CHILD], env=one_thread, capture_output=True, text=True, timeout=200)
+    assert child.returncode == 0, child.stderr
 
 
 def test_subnormal_numbers_survive():

@@ -16,7 +16,7 @@ _direct = load("_sums.direct.pairs")
 
 _EXACT = 1e-17  # skipping less than this fraction of a sum changes no digit of it
 SORT_FROM = 48  # targets that repay sorting the sources
-_BLOCK_NS = 2e8  # between returns to Python, so that Ctrl-C lands
+_BLOCK_NS = 5e7  # between returns to Python, so that Ctrl-C lands; an older processor takes several times as long
 
 
 def pair_cost(request: Request) -> float:
