@@ -1,8 +1,17 @@
+import os
+
 import pytest
 
 from borrowfit._sums import plan
 from borrowfit._sums.cloud import Cloud
 from borrowfit._sums.grid import regions
+
+
+def pytest_configure(config):
+    """The workers of `-n` inherit these. One's idle threads would otherwise spin on the cores that another needs."""
+    if config.getoption("numprocesses", None):
+        os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 
 @pytest.fixture
