@@ -109,3 +109,8 @@ def test_a_column_of_intervals_keeps_each_limit_apart_from_its_estimate():
     rows = [(1.5, 0.9, 2.4), (1.1054, 1.099, 1.1118), (1 + 3e-9, 1 + 1e-9, 1 + 5e-9), (np.nan,) * 3]
     texts = with_intervals(rows, ratios=True)
     assert (*texts[:2], texts[3]) == ("1.500 (0.900, 2.400)", "1.105 (1.099, 1.112)", "")
+
+
+def test_a_ratio_near_one_or_without_error_keeps_its_digits():
+    texts = with_intervals([(1.0000052, 1.0000031, 1.0000073), (1.47, 1.47 - 1e-11, 1.47 + 1e-11)], ratios=True)
+    assert texts == ["1.000005 (1.000003, 1.000007)", "1.47000 (1.47000, 1.47000)"]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 _WIDTH = 80
 _MOST_DECIMALS = 5
 _MOST_SHARED_DECIMALS = 4
+_MOST_RATIO_DECIMALS = 12
 _MOST_TEXT = 24  # characters in a line of a column of words
 
 
@@ -42,8 +43,9 @@ def with_intervals(rows: Sequence[Sequence[float]], ratios: bool, decimals: int 
     shared = max((need for need in needs if need <= _MOST_SHARED_DECIMALS), default=0)
 
     def text(row: Sequence[float], need: int) -> str:
-        if decimals is not None:
-            return "{} ({}, {})".format(*(f"{value:.{decimals}f}" for value in row))
+        # In powers of ten, a ratio of 1.000002 and both its limits would read 1.00e+00.
+        if decimals is not None or (need > _MOST_DECIMALS and abs(row[0]) >= 0.01):
+            return "{} ({}, {})".format(*(f"{value:.{need if decimals is None else decimals}f}" for value in row))
         places = max(need, shared) if max(map(abs, row)) < 1000 else decimals_for(*row[:2])
         return "{} ({}, {})".format(*(rounded(value, places) for value in row))
 
@@ -52,7 +54,11 @@ def with_intervals(rows: Sequence[Sequence[float]], ratios: bool, decimals: int 
 
 def _ratio_decimals(estimate: float, lower: float) -> int:
     """Two, as journals print them, unless the limit would then round to the estimate."""
-    return max(2, -floor(log10(margin))) if 0 < (margin := estimate - lower) < 1 else 2
+    if not 0 < (margin := estimate - lower) < 1:
+        return 2
+    # An exact source leaves almost no margin, and five digits of the ratio's distance from 1 are then enough.
+    margin = max(margin, 1e-4 * min(abs(estimate - 1), estimate))
+    return min(max(2, -floor(log10(margin))), _MOST_RATIO_DECIMALS)
 
 
 def as_pvalue(value: float) -> str:
