@@ -272,9 +272,32 @@ def test_a_useless_marker_is_not_found_to_do_harm():
         ("diabetes ~ gaps", {"missing": "drop"}, "different rows"),
         ("smoker ~ age", {}, "different outcomes"),
         ("diabetes ~ age", {"weights": "w"}, "drawn differently"),
+        ("diabetes ~ age", {"strata": "sex"}, "drawn differently"),
     ],
 )
 def test_only_predictions_for_the_same_people_are_compared(formula, options, message):
     first, second = bf.CMLRegressor(formula, **options), bf.CMLRegressor("diabetes ~ age")
     with pytest.raises(ValueError, match=message):
         bf.validate(first, PEOPLE.assign(gaps=PEOPLE.age.shift()), against=second, folds=2)
+
+
+@pytest.mark.parametrize("state", [None, np.random.default_rng(0)])
+def test_two_models_get_the_same_folds_from_any_random_state(state):
+    model = bf.CMLRegressor("sbp ~ age")
+    assert_allclose(bf.validate(model, PEOPLE, against=model, folds=2, random_state=state), 0, atol=1e-12)
+
+
+def test_a_source_is_ranked_within_a_models_strata():
+    cox = bf.CoxRegressor("Surv(time, smoker) ~ age + bmi + strata(sex)")
+    expected = bf.validate(cox, PEOPLE, folds=2) - bf.validate(
+        hazards("Surv(time, smoker) ~ age + strata(sex)"), PEOPLE
+    )
+    found = bf.validate(cox, PEOPLE, against=hazards(), folds=2)
+    assert found["estimate"]["concordance"] == pytest.approx(expected["estimate"]["concordance"])
+
+    matched = bf.CMLRegressor("diabetes ~ age + bmi", family="binomial", design="case-control", strata="sex")
+    groups = [rows for _, rows in PEOPLE.assign(risk=RISK).groupby("sex")]
+    pairs = [rows.diabetes.sum() * (1 - rows.diabetes).sum() for rows in groups]
+    theirs = np.average([metrics.roc_auc_score(rows.diabetes, rows.risk) for rows in groups], weights=pairs)
+    found = bf.validate(matched, PEOPLE, against=PAPER, folds=2)["estimate"]["auc"]
+    assert found == pytest.approx(bf.validate(matched, PEOPLE, folds=2)["estimate"]["auc"] - theirs)

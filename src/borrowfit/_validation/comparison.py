@@ -1,9 +1,11 @@
 """How much better one set of predictions is than another, for the same people."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from .measures import Measure, measures_of
-from .predictions import Predictions
+from .predictions import Predictions, linked
 
 # Calibration is left out: its best value lies inside its range, so a difference says nothing of which is better.
 _COMPARED = ("concordance", "auc", "brier", "rmse", "mae", "r2")
@@ -12,7 +14,7 @@ _COMPARED = ("concordance", "auc", "brier", "rmse", "mae", "r2")
 def differences(first: Predictions, second: Predictions, *, level: float) -> dict[str, np.ndarray]:
     """Each with its limits. A row moves both measures at once, so that most of their noise cancels."""
     _require_alike(first, second)
-    ours, theirs = measures_of(first), measures_of(second)
+    ours, theirs = measures_of(_within(first, second.strata)), measures_of(_within(second, first.strata))
     if not (shared := [name for name in _COMPARED if name in ours and name in theirs]):
         raise ValueError("The two have no measure in common but calibration. Validate each by itself.")
     pairs = {name: (ours[name].as_shown(), theirs[name].as_shown()) for name in shared}
@@ -44,10 +46,27 @@ def _require_alike(first: Predictions, second: Predictions) -> None:
     ends = [None if each.times is None else each.times.stop for each in (one, other)]
     if not (_same(one.y, other.y) and _same(*ends) and first.time == second.time):
         raise ValueError("The two predict different outcomes. Give both the same response, event and time.")
-    if not (_same(first.weights, second.weights) and _same(first.sampling.clusters, second.sampling.clusters)):
-        raise ValueError("The two take the rows to be drawn differently. Give both the same weights and clusters.")
-    if not _same(_varying(first.strata), _varying(second.strata)):
+    if not all(map(_same, _design(first), _design(second), strict=True)):
+        raise ValueError(
+            "The two take the rows to be drawn differently. Give both the same weights, clusters and strata."
+        )
+    ours, theirs = _varying(first.strata), _varying(second.strata)
+    if ours is not None and theirs is not None and not _same(ours, theirs):
         raise ValueError("The two rank people within different strata. Give both the same ones.")
+
+
+def _design(found: Predictions) -> tuple[np.ndarray | None, ...]:
+    units = found.sampling.units
+    return found.weights, found.sampling.clusters, None if units is None else _varying(units.strata)
+
+
+def _within(found: Predictions, strata: np.ndarray | None) -> Predictions:
+    """A stratified model ranks people only within its strata, so that is where the other must rank them too."""
+    if _varying(strata) is None:
+        return found
+    if found.times is None and found.means is not None:
+        found = replace(found, means=None, scores=linked(found.means, found.scale))
+    return replace(found, strata=strata)
 
 
 def _varying(values: np.ndarray | None) -> np.ndarray | None:

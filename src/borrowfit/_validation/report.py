@@ -90,6 +90,9 @@ def _compared(
     for_source = {name: getattr(models[0], name) for name in _OF_SOURCES} if models else options
     if models and getattr(models[0], "design", None) == "case-control":
         for_source["strata"] = None  # They are no survey's.
+    if len(models) == 2 and not isinstance(state := options.get("random_state", 0), int | np.integer):
+        # A generator, or None, would deal each model other folds.
+        options = options | {"random_state": np.random.default_rng(state).integers(2**63)}
     unseen = [predictions_of(each, data, time, for_source if isinstance(each, External) else options) for each in pair]
     seen = (
         found if isinstance(each, External) else cross_validated(each, _rows(each, data), found.time, 1, 0)
