@@ -255,3 +255,9 @@ def test_the_docstrings_example_runs():
     (example,) = doctest.DocTestFinder().find(bf.CMLRegressor.effect, globs={})
     failed, attempted = doctest.DocTestRunner().run(example)
     assert attempted > failed == 0
+
+
+def test_intervals_refit_the_transformer_as_it_was_at_the_fit():
+    kept, changed = (bf.KernelRegressor("gaussian ~ age + dose", transformer=PCA(2)).fit(ROWS) for _ in range(2))
+    changed.set_params(transformer__n_components=1)
+    assert_allclose(changed.predict_ci(ROWS[:3]), kept.predict_ci(ROWS[:3]))

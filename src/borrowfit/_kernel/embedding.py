@@ -93,10 +93,10 @@ class Training:
         return embedding, Space.of(cloud, self.kernel, levels, ordered, self.standardize, *drawn)
 
     def detached(self) -> Training:
-        """A copy that shares no memory with the user's data."""
+        """A copy that shares no memory with the user's data or transformer."""
         names = dict.fromkeys(name for coding in self.spec.codings for name in coding.factor.variables)
         table = Table(self.table.frame(names), tuple(names), self.table.named)
-        return replace(self, table=table, y=self.y.copy())
+        return replace(self, table=table, y=self.y.copy(), transformer=clone(self.transformer))
 
 
 def _fitted(transformer: Any, given: Any, y: np.ndarray, weights: np.ndarray | None) -> Any:
