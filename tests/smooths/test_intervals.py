@@ -48,3 +48,24 @@ def test_an_interval_holds_its_estimate_however_far_it_is_shifted():
     fit = model("gaussian", "s(lead, k=40)").fit(pd.DataFrame({"lead": lead, "gaussian": 1.0 * (lead > 1)}))
     effects = pd.DataFrame([fit.effect({"lead": dose}, {"lead": 0.5}) for dose in np.linspace(0.6, 1.4, 9)])
     assert ((effects.lower <= effects.estimate) & (effects.estimate <= effects.upper)).all()
+
+
+def test_a_curve_held_at_one_value_leaves_another_term_its_interval():
+    fit = model("gaussian").fit(ROWS)
+    effect = fit.effect({"sex": 1, "age": 50}, {"sex": 0, "age": 50})
+    assert effect.tolist() == pytest.approx(fit.summary().loc["sex", effect.index].tolist())
+
+
+@pytest.mark.parametrize(("family", "options"), [("binomial", {}), ("cox", {"time": 0.5})])
+def test_a_risk_far_beyond_the_data_is_not_taken_as_known(family, options):
+    """The curve runs to a risk of 1, where the δ method gave about 0.5 ± 0.1."""
+    fits = [model(family).fit(ROWS.assign(m2=ROWS.m2 + 1e-6 * k * ROWS.m1)) for k in range(2)]
+    for each in (fits[0], bf.pool(fits)):
+        difference = each.effect({"lead": 30}, {"lead": 1}, **options)
+        assert -1 <= difference.lower < 0 < difference.upper <= 1
+        assert each.effect({"lead": 30}, {"lead": 1}, "ratio", **options).lower < 1
+
+
+def test_a_risk_difference_has_limits_that_it_could_reach():
+    effect = model("binomial").fit(ROWS).effect({"lead": 10}, {"lead": 1})
+    assert (effect.lower, effect.upper) == (-1, 1)

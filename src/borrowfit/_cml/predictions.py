@@ -1,7 +1,6 @@
 """What a fitted GLM offers beyond its coefficients: means, and their intervals."""
 
 from collections.abc import Mapping, Sequence
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,10 @@ import pandas as pd
 
 from borrowfit._data import Sample, Table, as_numbers, listing, offset_of
 from borrowfit._data.columns import Column
+from borrowfit._data.settings import varied_in
 from borrowfit._models.glm import IDENTITY, Family, mean_of, pieces_of
-from borrowfit._results.effects import Averages, Averaging, People, Period
+from borrowfit._results.effects import Averaging, People, Period
+from borrowfit._results.limits import Averages
 from borrowfit._results.results import Results
 
 
@@ -110,7 +111,7 @@ class FittedGLM(Results, Averaging):
                 eta = self._linear_predictor(table, x)
                 means[i] += shares @ _bounded_mean(self._family, eta)
                 slopes[i] += (shares * self._family.link.slope(eta)) @ x
-        shifts, covariance = fit.for_intervals(slopes @ fit.to_terms, chain(*settings))
+        shifts, covariance = fit.for_intervals(slopes @ fit.to_terms, varied_in(settings))
         return Averages(means, covariance, shifts)
 
 

@@ -1,7 +1,6 @@
 """What a fitted Cox model offers beyond its coefficients: relative hazards, risks and survival curves."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,9 +8,11 @@ import pandas as pd
 
 from borrowfit._data import Strata, Table, offset_of, read_number, read_outcomes
 from borrowfit._data.columns import Column
+from borrowfit._data.settings import varied_in
 from borrowfit._models.cox import concordance
 from borrowfit._models.glm import IDENTITY, mean_of, product
-from borrowfit._results.effects import Averages, Averaging, People, Period
+from borrowfit._results.effects import Averaging, People, Period
+from borrowfit._results.limits import Averages
 from borrowfit._results.results import Results
 from borrowfit._sampling.survival import CoxStudy
 
@@ -183,7 +184,7 @@ class FittedCox(Results, Averaging):
         hidden = [baseline.hidden(stratum, time, max(first, 0)) / w.hazard**2 for stratum, w in windows.items()]
         covariance = baseline.covariance(*windows.values()) + np.diag(np.pad(hidden, (k, 0)))
         loadings = np.hstack([by_term @ fit.to_terms, by_stratum[:, strata]])
-        shifts, covariance = self._coefficients.for_intervals(loadings, chain(*settings), covariance)
+        shifts, covariance = self._coefficients.for_intervals(loadings, varied_in(settings), covariance)
         return Averages(means[:, 0], covariance, shifts)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:

@@ -1,6 +1,6 @@
 """Rows to average over, with some of their covariates set to chosen values."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -69,6 +69,16 @@ def read_setting(setting: Any, study: Table, formula: Formula) -> dict[str, Colu
     factors = [*(factor for factor in formula.factors if factor.categorical), *formula.strata]
     grouping = {factor.variables[0] for factor in factors if factor.tree and factor.tree[0] == "column"}
     return {str(name): _constant(str(name), value, study, grouping) for name, value in setting.items()}
+
+
+def varied_in(settings: Sequence[Mapping[str, Column]]) -> list[str]:
+    """The covariates that these settings, once read, do not all hold at one value."""
+
+    def value(column: Column | None) -> Any:
+        return None if column is None else (column.codes if isinstance(column, Labels) else column)[0]
+
+    names = dict.fromkeys(name for setting in settings for name in setting)
+    return [name for name in names if len({value(setting.get(name)) for setting in settings}) > 1]
 
 
 def _constant(name: str, value: Any, study: Table, grouping: Collection[str]) -> Column:

@@ -11,7 +11,8 @@ from borrowfit._data.columns import Column
 from borrowfit._errors import BandwidthWarning, EmptyWindowWarning, warn
 from borrowfit._estimator import Regressor, interval_quantile
 from borrowfit._native import all_finite
-from borrowfit._results.effects import Averages, Averaging, People, Period
+from borrowfit._results.effects import Averaging, People, Period
+from borrowfit._results.limits import Averages
 from borrowfit._summary import Shown, Summary, size_note
 
 from .describe import by_covariate

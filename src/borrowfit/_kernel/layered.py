@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from borrowfit._borrowing import Constraint
-from borrowfit._results.effects import Averages
+from borrowfit._results.limits import Averages
 from borrowfit._sampling.sampling import Sampling
 
 from .additive import Additive, fit_additive

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from borrowfit._borrowing import Constraint
-from borrowfit._results.effects import Averages
+from borrowfit._results.limits import Averages
 
 from .intervals.averaged import RobustAverages
 from .intervals.limits import Interval

@@ -16,7 +16,8 @@ from borrowfit._data.settings import Setting
 from borrowfit._estimator import interval_quantile
 from borrowfit._kernel.fitted import FittedKernel
 from borrowfit._results.coefficients import quantiles
-from borrowfit._results.effects import Averages, Comparison, Effects, Period
+from borrowfit._results.effects import Comparison, Effects, Period
+from borrowfit._results.limits import Averages
 from borrowfit._results.results import Reports
 
 from .alike import kind_of, read_fits, unlike_terms
@@ -63,12 +64,15 @@ class PooledEffects(Effects):
         spread = deviations(np.array([mean + shift for mean, shift in zip(means, shifts, strict=True)]))
         return Averages(np.mean(means, axis=0), np.mean(within, axis=0) + spread.T @ spread, np.mean(shifts, axis=0))
 
-    def _compared(self, settings: Sequence[Setting], scale: str, data: Any, period: Period) -> Comparison:
-        each = [fit._compared(settings, scale, data, period) for fit in self._fits]
-        estimates, within, freedom, shifts = np.transpose(each)
+    def _compared(self, settings: Sequence[Setting], scale: str, data: Any, period: Period, level: float) -> Comparison:
+        each = [fit._compared(settings, scale, data, period, level) for fit in self._fits]
+        estimates, within, freedom, shifts, least = map(np.array, zip(*each, strict=True))
         variance = Variance.of(estimates + shifts, within.mean())
         freedom = variance.freedom(freedom.min())
-        return Comparison(estimates.mean(), float(variance.se**2), float(freedom), shifts.mean())
+        return Comparison(estimates.mean(), float(variance.se**2), float(freedom), shifts.mean(), least.mean(axis=0))
+
+    def _predicts_risk(self) -> bool:
+        return self._fits[0]._predicts_risk()
 
 
 class PooledResults(Reports, PooledEffects):

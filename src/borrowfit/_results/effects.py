@@ -14,13 +14,7 @@ from borrowfit._data.settings import HeldTable, Setting, read_setting
 from borrowfit._estimator import Estimator, interval_quantile
 from borrowfit._models.glm import pieces_of
 
-
-class Averages(NamedTuple):
-    """A mean for each setting."""
-
-    means: np.ndarray
-    covariance: np.ndarray
-    shifts: Any = 0.0  # From each mean to its interval's centre, which the covariance describes.
+from .limits import Averages, least_margins, margins
 
 
 class Period(NamedTuple):
@@ -37,6 +31,7 @@ class Comparison(NamedTuple):
     variance: float
     freedom: float
     shift: float  # As in `Averages`.
+    least: np.ndarray  # The margins below and above, which its interval must reach.
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +59,12 @@ class Effects(ABC):
         """The mean response, or the risk by `time`, over the study's rows or `data`, which are taken as fixed."""
 
     @abstractmethod
-    def _compared(self, settings: Sequence[Setting], scale: str, data: Any, period: Period) -> Comparison: ...
+    def _compared(
+        self, settings: Sequence[Setting], scale: str, data: Any, period: Period, level: float
+    ) -> Comparison: ...
+
+    @abstractmethod
+    def _predicts_risk(self) -> bool: ...
 
     def effect(
         self,
@@ -112,10 +112,15 @@ class Effects(ABC):
         """
         check_choice(scale, "scale", ("difference", "ratio", "odds-ratio"))
         interval_quantile(level)  # A wrong level is refused before the work is done.
-        estimate, variance, freedom, shift = self._compared([setting, reference], scale, data, Period(time, since))
+        compared = self._compared([setting, reference], scale, data, Period(time, since), level)
+        estimate, variance, freedom, shift, least = compared
         se, shown = np.sqrt(max(variance, 0)), np.asarray if scale == "difference" else np.exp
+        below, above = margins(shift, se, interval_quantile(level, freedom))
+        ends = estimate + np.array([min(below, least[0]), max(above, least[1])])
+        if scale == "difference" and self._predicts_risk():
+            ends = ends.clip(min(estimate, -1), max(estimate, 1))
         with np.errstate(over="ignore"):
-            lower, upper = shown(estimate + margins(shift, se, interval_quantile(level, freedom)))
+            lower, upper = shown(ends)
             estimate = float(shown(estimate))
         return pd.Series({"estimate": estimate, "se": se, "lower": lower, "upper": upper})
 
@@ -129,11 +134,13 @@ class Averaging(Effects, Estimator):
     def _average(self, people: People, settings: Sequence[Mapping[str, Column]], period: Period) -> Averages: ...
 
     @abstractmethod
-    def _predicts_risk(self) -> bool: ...
-
-    @abstractmethod
     def _design_freedom(self) -> float:
         """For Student's t."""
+
+    def _link_of_averages(self) -> str:
+        if getattr(self, "family", None) in ("poisson", "gamma"):
+            return "log"
+        return "logit" if self._predicts_risk() else "identity"
 
     def _check_period(self, period: Period) -> None:
         if given := [name for name, value in period._asdict().items() if value is not None]:
@@ -163,20 +170,19 @@ class Averaging(Effects, Estimator):
         kept = weights if weights is None or rows.kept is None else weights[rows.kept]
         return People.of(HeldTable.of(rows.table, needed), kept)
 
-    def _compared(self, settings: Sequence[Setting], scale: str, data: Any, period: Period) -> Comparison:
+    def _compared(self, settings: Sequence[Setting], scale: str, data: Any, period: Period, level: float) -> Comparison:
         self._require_fit()
         if scale == "odds-ratio" and not self._predicts_risk():
             raise ValueError("An odds ratio compares risks, and this model's mean is not one. Use scale='ratio'.")
-        means, covariance, shifts = self._averages(settings, data, *period)
+        means, covariance, shifts = averages = self._averages(settings, data, *period)
         values, slopes = _on_scale(means, scale)
         loadings = slopes * [1, -1]
         variance, shift = loadings @ covariance @ loadings, np.sum(loadings * shifts)
-        return Comparison(values[0] - values[1], variance, self._design_freedom(), shift)
-
-
-def margins(shifts: Any, errors: Any, quantile: Any) -> np.ndarray:
-    """From estimates to their lower and upper limits. However far an interval is shifted, it holds its estimate."""
-    return np.array([np.minimum(shifts - quantile * errors, 0), np.maximum(shifts + quantile * errors, 0)])
+        freedom, least = self._design_freedom(), np.zeros(2)
+        if np.any(shifts) and scale != "odds-ratio":  # Only along a curve are there shifts.
+            link = self._link_of_averages() if period.time is None else "cloglog"  # As in `predict_risk`.
+            least = least_margins(averages, link, interval_quantile(level, freedom), scale == "ratio")
+        return Comparison(values[0] - values[1], variance, freedom, shift, least)
 
 
 def _on_scale(means: np.ndarray, scale: str) -> tuple[np.ndarray, np.ndarray]:

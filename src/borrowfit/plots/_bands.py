@@ -2,12 +2,8 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-from scipy.special import expit, logit
-
 from borrowfit._estimator import interval_quantile
-from borrowfit._results.coefficients import standard_errors
-from borrowfit._results.effects import Averages, margins
+from borrowfit._results.limits import Averages, limits_of
 
 from ._axes import add_key, plain
 
@@ -23,17 +19,8 @@ class Band(NamedTuple):
 
 
 def band_of_averages(model: Any, averages: Averages, level: float) -> Band:
-    """Limits are set on a risk's log odds and a rate's logarithm, and so stay in range."""
-    means, covariance, shifts = averages
-    reach = margins(shifts, standard_errors(covariance), interval_quantile(level, model._design_freedom()))
-    if getattr(model, "family", None) in ("poisson", "gamma") and means.min() > 0:
-        return Band(means, *means * np.exp((reach / means).clip(max=300)))
-    if not model._predicts_risk():
-        return Band(means, *(means + reach))
-    inside = (means > 0) & (means < 1)
-    risks = np.where(inside, means, 0.5)
-    ends = expit(logit(risks) + reach / (risks * (1 - risks)))
-    return Band(means, *np.where(inside, ends, (means + reach).clip(0, 1)))
+    quantile = interval_quantile(level, model._design_freedom())
+    return Band(averages.means, *limits_of(averages, model._link_of_averages(), quantile))
 
 
 def curve_name(label: str | None, varied: str, borrows: bool) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from borrowfit._data import Table, as_table, check_choice, read_number
 from borrowfit._results.coefficients import Coefficients, quantiles
-from borrowfit._results.effects import margins
+from borrowfit._results.limits import margins
 
 from ._bands import Band, band_of_averages
 from ._rows import FittedRows, fits_of, is_cox, risk_name, sources_of

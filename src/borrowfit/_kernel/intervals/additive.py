@@ -11,7 +11,7 @@ from borrowfit._kernel.additive import Additive, Fit
 from borrowfit._kernel.smoothers import Space
 from borrowfit._linalg import at_least, solve_symmetric
 from borrowfit._models.influence import Influence
-from borrowfit._results.effects import Averages
+from borrowfit._results.limits import Averages
 from borrowfit._sampling.sampling import Sampling
 
 from .limits import Interval, student_quantile, widened

@@ -10,7 +10,7 @@ import numpy as np
 
 from borrowfit._borrowing.constraint import weigh
 from borrowfit._linalg import at_least
-from borrowfit._results.effects import Averages
+from borrowfit._results.limits import Averages
 from borrowfit._sampling.units import totals_by
 
 from .clustered import GroupTotals
