@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from curved import model, people, source
+from curved import RIGHT, model, people, source
 
 import borrowfit as bf
 
@@ -56,14 +56,16 @@ def test_a_curve_held_at_one_value_leaves_another_term_its_interval():
     assert effect.tolist() == pytest.approx(fit.summary().loc["sex", effect.index].tolist())
 
 
+@pytest.mark.parametrize("right", [RIGHT, "age + m2 + ns(lead, df=3)"])
 @pytest.mark.parametrize(("family", "options"), [("binomial", {}), ("cox", {"time": 0.5})])
-def test_a_risk_far_beyond_the_data_is_not_taken_as_known(family, options):
+def test_a_risk_far_beyond_the_data_is_not_taken_as_known(family, options, right):
     """The curve runs to a risk of 1, where the δ method gave about 0.5 ± 0.1."""
-    fits = [model(family).fit(ROWS.assign(m2=ROWS.m2 + 1e-6 * k * ROWS.m1)) for k in range(2)]
+    fits = [model(family, right).fit(ROWS.assign(m2=ROWS.m2 + 1e-6 * k * ROWS.m1)) for k in range(2)]
     for each in (fits[0], bf.pool(fits)):
         difference = each.effect({"lead": 30}, {"lead": 1}, **options)
         assert -1 <= difference.lower < 0 < difference.upper <= 1
         assert each.effect({"lead": 30}, {"lead": 1}, "ratio", **options).lower < 1
+        assert each.effect({"lead": 30}, {"lead": 30}, **options).tolist() == pytest.approx([0] * 4, abs=1e-8)
 
 
 def test_a_risk_difference_has_limits_that_it_could_reach():

@@ -39,6 +39,7 @@ class FittedKernel(Regressor, Averaging):
     _training: Training | None  # kept only where a transformer must be refitted
     _binary: bool
     _freedom: float  # the design's
+    _follows_link = False
 
     def _keep(self, fitted: SingleFit | LayeredFit) -> None:
         model, trials = fitted.model, fitted.trials

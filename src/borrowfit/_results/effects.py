@@ -129,6 +129,7 @@ class Averaging(Effects, Estimator):
     """A subclass's `_fit` calls `_keep_people`."""
 
     _people: People
+    _follows_link = True  # Whether its averages have the errors of a linear predictor, which a flat link hides.
 
     @abstractmethod
     def _average(self, people: People, settings: Sequence[Mapping[str, Column]], period: Period) -> Averages: ...
@@ -179,7 +180,7 @@ class Averaging(Effects, Estimator):
         loadings = slopes * [1, -1]
         variance, shift = loadings @ covariance @ loadings, np.sum(loadings * shifts)
         freedom, least = self._design_freedom(), np.zeros(2)
-        if np.any(shifts) and scale != "odds-ratio":  # Only along a curve are there shifts.
+        if self._follows_link and scale != "odds-ratio" and dict(settings[0]) != dict(settings[1]):
             link = self._link_of_averages() if period.time is None else "cloglog"  # As in `predict_risk`.
             least = least_margins(averages, link, interval_quantile(level, freedom), scale == "ratio")
         return Comparison(values[0] - values[1], variance, freedom, shift, least)

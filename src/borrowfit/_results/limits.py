@@ -41,7 +41,7 @@ def limits_of(averages: Averages, link: str, quantile: float) -> np.ndarray:
 def least_margins(averages: Averages, link: str, quantile: float, of_logarithms: bool) -> np.ndarray:
     """How far the interval for the first mean less the second must reach, if either is barely known.
 
-    Beyond the data a curve's risk can run to 0 or 1, where the link is flat and the δ method sees no error. So each
+    Beyond the data a model's risk can run to 0 or 1, where the link is flat and the δ method sees no error. So each
     mean's own limits are combined, by the method of variance estimates recovery (MOVER).
     """
     means, covariance, _ = averages
