@@ -100,6 +100,14 @@ def scales_of(matrix: np.ndarray) -> np.ndarray:
     return np.where(scales > 0, scales, 1)
 
 
+def require_usual_units(values: np.ndarray, name: str) -> np.ndarray:
+    """Their squares and cubes, and a coefficient's variance, must neither overflow nor vanish."""
+    size = max(float(values.max()), -float(values.min()))
+    if size and not 1e-100 <= size <= 1e100:
+        raise ValueError(f"{name} has numbers too {'small' if size < 1 else 'large'}. Change their units.")
+    return values
+
+
 def solve_symmetric(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
     """By a pseudo-inverse of the positive semidefinite `matrix` that does not depend on its units."""
     if len(matrix) >= _LARGE and right.size and not _large_diagonal(matrix):
@@ -111,6 +119,11 @@ def solve_symmetric(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
             return (lapack.dpotrs(root, (right.T / scales).T)[0].T / scales).T
     whiten = unit_free_whitener(matrix)
     return multiplied(whiten, multiplied(whiten.T, right))
+
+
+def pseudo_inverse(matrix: np.ndarray) -> np.ndarray:
+    """That of `solve_symmetric`."""
+    return solve_symmetric(matrix, np.eye(len(matrix)))
 
 
 def square_root(matrix: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from borrowfit._linalg import solve_symmetric
+from borrowfit._linalg import pseudo_inverse, solve_symmetric
 
 # A regression on the gap that rests on f clusters adds about (values / f) to the variance. It counts for half, beside
 # the one from rows, at this many clusters for each value (bench/studies/samples.py).
@@ -28,7 +28,7 @@ class Unknowns(NamedTuple):
         if not len(self.value):
             return self.value, np.empty((0, 0))
         weighted = solve_symmetric(covariance, self.slope).T
-        spread = solve_symmetric(weighted @ self.slope + np.diag(self.vague), np.eye(len(self.value)))
+        spread = pseudo_inverse(weighted @ self.slope + np.diag(self.vague))
         return -spread @ (weighted @ difference + self.vague * self.value), spread
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from borrowfit._borrowing import PLENTY, Binding, Gap, Refit, Shift, combine, sources_columns, unforeseen
-from borrowfit._linalg import at_least, carried, solve_symmetric
+from borrowfit._linalg import at_least, carried, pseudo_inverse
 from borrowfit._models.glm import MomentSums
 from borrowfit._models.influence import Influence
 from borrowfit._sources.equations import Equations
@@ -83,7 +83,7 @@ class CoxGaps:
         estimates, cov = combine(own, gap, shift)
         if not k or not self.errors.small_sample:
             return estimates, cov
-        precision = solve_symmetric(gap.covariance, np.eye(len(gap.own)))
+        precision = pseudo_inverse(gap.covariance)
         if shift is not None:
             precision -= carried(precision, shift.covariance)
         gain, cohort = gap.joint[:k, k:] @ precision, self.errors.cohort(binding, k)

@@ -13,7 +13,9 @@ from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.parser.types import Factor as FormulaicFactor
 from formulaic.parser.types import Term
 
-from .columns import NO_LEVEL, Column, Labels, as_labels, as_numbers, listing, require_usual_units
+from borrowfit._linalg import require_usual_units
+
+from .columns import NO_LEVEL, Column, Labels, as_labels, as_numbers, listing
 from .expressions import evaluate, require_finite
 from .factors import QUOTED, Factor
 from .identifiers import refuse_contrasts_of_identifier, refuse_identifier

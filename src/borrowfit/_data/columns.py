@@ -161,14 +161,6 @@ def as_numbers(column: Column, name: str) -> np.ndarray:
     return np.array([*column.levels, np.nan], dtype=float)[column.codes]
 
 
-def require_usual_units(values: np.ndarray, name: str) -> np.ndarray:
-    """For a term that takes squares and cubes of its variable, which must neither overflow nor vanish."""
-    size = max(float(values.max()), -float(values.min()))
-    if size and not 1e-100 <= size <= 1e100:
-        raise ValueError(f"{name} cannot take numbers of size {size:.0e}. Change their units.")
-    return values
-
-
 def is_binary(values: np.ndarray) -> bool:
     """Whether every value is 0 or 1. Most columns that are not show it at once."""
     return all(((part == 0) | (part == 1)).all() for part in (values[:64], values))

@@ -10,11 +10,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from borrowfit._linalg import consecutive
+from borrowfit._linalg import consecutive, require_usual_units
 from borrowfit._native import stacked
 
 from .coding import Coding, LevelCoding, NumberCoding, learn_coding
-from .columns import listing, require_usual_units
+from .columns import listing
 from .factors import Factor, as_python
 from .formula import Formula, parse_formula
 from .identifiers import refuse_wide_design

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from borrowfit import _progress
-from borrowfit._linalg import consecutive
+from borrowfit._linalg import consecutive, require_usual_units
 from borrowfit._models.glm import pieces_of
 from borrowfit._models.smooths import LocalDesign, Splines
 from borrowfit._models.smooths.thin_plate import ThinPlate, distinct_values
 
 from .coding import Coding, LevelCoding, learn_coding, values_of
-from .columns import Labels, as_numbers, require_usual_units
+from .columns import Labels, as_numbers
 from .factors import Factor
 from .table import Table
 

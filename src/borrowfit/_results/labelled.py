@@ -146,10 +146,10 @@ def _names(design: DesignSpec, chosen: list[str], labels: Any) -> list[str]:
 
 def _steps(design: Any, chosen: list[str], units: Any) -> dict[str, tuple[float, str]]:
     """Each term's multiplier, and the words for it."""
-    steps = dict.fromkeys(chosen, (1.0, ""))
+    steps, parts = dict.fromkeys(chosen, (1.0, "")), _parts(design)
     for column, key, unit in _by_column(design, chosen, units, "units"):
         size, word = unit if isinstance(unit, tuple | list) and len(unit) == 2 else (unit, "")
-        if all(level for *_, level in _parts(design)[column]):
+        if all(level for *_, level in parts[column]):
             raise ValueError(f"{key!r} is not a quantity, and so has no unit. Remove it from units.")
         if not (size := read_number(size, f"units[{key!r}], a number or a pair such as (10, 'years'),")):
             raise ValueError(f"units[{key!r}] is 0. Give the change that the estimate is for, such as 10.")

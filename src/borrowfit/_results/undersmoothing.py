@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from borrowfit._data import DesignSpec, Formula
-from borrowfit._linalg import solve_symmetric
+from borrowfit._linalg import carried, pseudo_inverse, solve_symmetric
 from borrowfit._models.penalty import Penalty
 from borrowfit._sampling.penalties import smooths_among
 
@@ -36,17 +36,17 @@ class Undersmoothing:
         """
         coef, cov = self._lighter
         slopes = solve_symmetric(self.cov, with_coef[:, : len(coef)].T).T
-        return slopes @ (coef - self.coef), slopes @ (cov - self.cov) @ slopes.T
+        return slopes @ (coef - self.coef), carried(slopes, cov - self.cov)
 
     @cached_property
     def _lighter(self) -> tuple[np.ndarray, np.ndarray]:
         penalty = self.penalty
         kept = (penalty.shapes > 0) @ np.where(self.smooths, 1 / (_LOOSER * penalty.room), 1)
         lifted = penalty.diagonal * (1 - kept)
-        inverse = _inverted(_inverted(penalty.inverse) - np.diag(lifted))
+        inverse = pseudo_inverse(pseudo_inverse(penalty.inverse) - np.diag(lifted))
         move = np.eye(len(kept)) + inverse * lifted
         noise = self.cov - penalty.bias(penalty.inverse)
-        return move @ self.coef, move @ noise @ move.T + penalty.bias(inverse * kept)
+        return move @ self.coef, carried(move, noise) + penalty.bias(inverse * kept)
 
 
 def undersmoothing(
@@ -57,7 +57,3 @@ def undersmoothing(
         return None
     variables = frozenset(name for factor in formula.penalised if factor.penalty == "s" for name in factor.variables)
     return Undersmoothing(variables, smooths, penalty, coef, cov)
-
-
-def _inverted(matrix: np.ndarray) -> np.ndarray:
-    return solve_symmetric(matrix, np.eye(len(matrix)))

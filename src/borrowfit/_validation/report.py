@@ -94,6 +94,8 @@ def _compared(
         # A generator, or None, would deal each model other folds.
         options = options | {"random_state": np.random.default_rng(state).integers(2**63)}
     unseen = [predictions_of(each, data, time, for_source if isinstance(each, External) else options) for each in pair]
+    if not models:
+        return differences(*unseen, level=level)
     seen = (
         found if isinstance(each, External) else cross_validated(each, _rows(each, data), found.time, 1, 0)
         for each, found in zip(pair, unseen, strict=True)

@@ -7,6 +7,8 @@ from itertools import compress
 import numpy as np
 from scipy import linalg
 
+from borrowfit._linalg import require_usual_units
+
 from .columns import gram_of, product, triangle_of
 
 # Cross-products lose this factor in precision; past it a QR factorisation, which loses its square root, takes over.
@@ -54,7 +56,8 @@ def stable_basis(x: np.ndarray, terms: Sequence[str], shapes: np.ndarray | None 
         if spectrum[0] * _MAX_CONDITION > spectrum[-1]:
             return Basis(x, np.eye(k), gram)
     triangle = triangle_of(x)
-    _refuse_extreme_units(triangle, terms)
+    for term, column in zip(terms, triangle.T, strict=True):
+        require_usual_units(column, f"The term {term!r}")
     _refuse_collinear(triangle, terms)
     to_terms = linalg.solve_triangular(triangle, np.eye(k))
     return Basis(product(x, to_terms), to_terms, np.eye(k))
@@ -75,15 +78,6 @@ def _penalised_basis(x: np.ndarray, terms: Sequence[str], shapes: np.ndarray) ->
             x = product(x, to_terms)
         gram[np.ix_(free, free)] = own.gram
     return Basis(x, to_terms, gram, shapes)
-
-
-def _refuse_extreme_units(triangle: np.ndarray, terms: Sequence[str]) -> None:
-    """A coefficient's variance would overflow or vanish."""
-    for term, column in zip(terms, np.abs(triangle).T, strict=True):
-        if (size := column.max()) and not 1e-100 <= size <= 1e100:
-            raise ValueError(
-                f"The term {term!r} has numbers too {'small' if size < 1 else 'large'}. Change their units."
-            )
 
 
 def _refuse_collinear(triangle: np.ndarray, terms: Sequence[str]) -> None:
